@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cyclebook.compiler import planes, trees, tuned
+from cyclebook.compiler import m0, planes, trees, tuned
 from cyclebook.compiler.bands import Banded
 from cyclebook.compiler.dsp import convolution, depthwise, sliding, winograd
 from cyclebook.compiler.dsp.scaling import Channels
@@ -32,10 +32,12 @@ def fastest(
         return operation.calls(lambda part, like: fastest(part, tuning, room, like=like) or part.lower())
     if isinstance(operation, Stage):
         return trees.calls_for(operation, tuning)
-    if isinstance(operation, Convolution) and not operation.input.is_float and tuning.core != "m0plus":
+    if tuning.core == "m0plus":
+        variants = m0.variants(operation, tuning, room)
+    elif isinstance(operation, Convolution) and not operation.input.is_float:
         variants = _on_dsp(operation, tuning, room, shared)
     else:
-        variants = tuned.variants(operation, tuning, room)
+        variants = tuned.variants(operation, tuning)
     allowed = room + _bytes_taken(operation, operation.lower()) if tuning.goal == "memory" else math.inf
 
     def cost(calls: list[Call]) -> tuple[bool, float, int]:

@@ -1,13 +1,12 @@
-"""Kernels in C that are quicker than the portable ones for the usual forms of a layer."""
+"""Kernels in C for the usual forms of a layer, on cores with the DSP extension."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from cyclebook.compiler.linear_add import linear_add
-from cyclebook.compiler.planes import planes_on_m0, scaling_on_m0
 from cyclebook.compiler.tuning import Tuning
-from cyclebook.model.call import Arguments, Call, Scratch, type_of
+from cyclebook.model.call import Call, Scratch, type_of
 from cyclebook.model.fixed_point import clamp_params
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.binary import Binary
@@ -18,22 +17,17 @@ from cyclebook.model.operators.reduce import Reduce, Reduction
 from cyclebook.model.window import Window
 
 FLOAT_TILE, FLOAT_PIXELS = 8, 3  # as in conv_float_tiled.h
-M0_PIXELS, M0_LIFT = 4, 0x7FFF  # as in conv_m0.h
-M0_PACE = 1.23  # cycles an instruction, in that kernel
 
 
-def variants(operation: Operation, tuning: Tuning, room: int) -> Iterator[list[Call]]:
+def variants(operation: Operation, tuning: Tuning) -> Iterator[list[Call]]:
     call = None
     if isinstance(operation, Convolution) and operation.input.is_float:
         call = _float_convolution(operation, tuning)
-    elif isinstance(operation, Convolution):
-        yield from planes_on_m0(operation, tuning, room)
-        call = _m0_convolution(operation, tuning)
-    elif isinstance(operation, MatrixProduct) and tuning.core != "m0plus":
+    elif isinstance(operation, MatrixProduct):
         call = _product_by_words(operation)
     elif isinstance(operation, Binary):
         call = linear_add(operation, tuning)
-    elif isinstance(operation, Pool | Reduce) and tuning.core != "m0plus":
+    elif isinstance(operation, Pool | Reduce):
         call = _pool_by_words(operation)
     if call:
         yield [call]
@@ -41,12 +35,7 @@ def variants(operation: Operation, tuning: Tuning, room: int) -> Iterator[list[C
 
 def _float_convolution(conv: Convolution, tuning: Tuning) -> Call | None:
     depthwise = conv.groups == conv.in_channels == conv.out_channels
-    if (
-        tuning.goal == "size"
-        or tuning.core == "m0plus"
-        or conv.is_hybrid
-        or not (conv.groups == 1 or depthwise)
-    ):
+    if tuning.goal == "size" or conv.is_hybrid or not (conv.groups == 1 or depthwise):
         return None
     (call,), rows = conv.lower(), conv.weights.filters.reshape(conv.out_channels, -1)
     weights = np.concatenate([rows[n : n + FLOAT_TILE].T.ravel() for n in range(0, len(rows), FLOAT_TILE)])
@@ -62,36 +51,6 @@ def _float_convolution(conv: Convolution, tuning: Tuning) -> Call | None:
     )
     waits = tuning.waits(weights.nbytes, readings)
     return Call("conv_float_tiled", params, arguments, instructions, {conv.input: lead}, waits=waits)
-
-
-def _m0_convolution(conv: Convolution, tuning: Tuning) -> Call | None:
-    all_int8 = conv.input.dtype == conv.weights.filters.dtype == conv.output.dtype == np.int8
-    if conv.groups > 1 or not all_int8 or conv.weights.zero:
-        return None
-    pixels, rows = conv.batches * conv.window.out_pixels, conv.weights.filters.reshape(conv.out_channels, -1)
-    dense = conv.is_one_vector
-    words = -(-rows.shape[1] // 4)
-    bias = conv.weights.bias - conv.input.zero_point * rows.sum(axis=1) - (not dense) * 2 * words * M0_LIFT
-    rows = np.pad(rows, ((0, -len(rows) % 4 * dense), (0, -rows.shape[1] % 4)))
-    # For a dense layer a word holds four channels' weights, and otherwise four weights of one channel.
-    weights = rows.reshape(-1, 4, rows.shape[1]).transpose(0, 2, 1) if dense else rows
-    multipliers, shifts, shrinks = scaling_on_m0(conv)
-    arguments: Arguments = {
-        "input": conv.source.of(conv.input),
-        "weights": np.frombuffer(weights.tobytes(), "<u4"),
-        "bias": bias.astype(np.int32),
-        "multipliers": multipliers.astype(np.int32),
-        "shifts": shifts.astype(np.int8),
-        "unroll": next(n for n in (4, 3, 1) if words % n == 0) if tuning.goal != "size" else 1,
-        "shrinks": shrinks,
-        "patches": None if dense else Scratch(2 * rows.shape[1] * M0_PIXELS),
-        "output": conv.target.of(conv.output),
-    }
-    per_sum = (18 if dense else 10) * words + 20 + (44 if shrinks else 60) // conv.pool_taps
-    instructions = conv.sums * per_sum + (not dense) * pixels * (30 + 25 * words)
-    cycles = round(instructions * M0_PACE)
-    overread, waits = dense * (-conv.input.size % 4), tuning.waits(weights.nbytes, -(-pixels // M0_PIXELS))
-    return Call("conv_m0", conv.params(), arguments, instructions, conv.leads, overread, cycles, waits=waits)
 
 
 def _product_by_words(product: MatrixProduct) -> Call | None:
