@@ -4,25 +4,13 @@ from collections.abc import Sequence
 
 from cyclebook.cli.console import err, out, print_table
 from cyclebook.cli.words import duration
-from cyclebook.errors import BadInput
+from cyclebook.results.budget import Budget
 from cyclebook.results.gate import broken_budgets
 from cyclebook.results.records import BoardCostResult, RunResult
 from cyclebook.text import printable
 
 Figures = RunResult | BoardCostResult
-Budget = dict[str, float]  # by the key of the figure
 SAVED_BY = {"latency_us": "speed", "peak_sram_bytes": "memory", "flash_bytes": "size"}
-
-
-def budget_of(
-    latency_ms: float | None, sram: float | None, flash: float | None, energy_uj: float | None = None
-) -> Budget:
-    latency_us = latency_ms and 1000 * latency_ms
-    limits = {"latency_us": latency_us, "peak_sram_bytes": sram, "flash_bytes": flash, "energy_uj": energy_uj}
-    budget = {key: limit for key, limit in limits.items() if limit is not None}
-    if not all(limit > 0 for limit in budget.values()):
-        raise BadInput("A budget is a number above zero. For no limit, leave its option out.")
-    return budget
 
 
 def conclude(results: Sequence[Figures], budget: Budget, optimize: str, as_json: bool) -> int:

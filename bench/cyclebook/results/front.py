@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from cyclebook.errors import BadInput, need_known
+from cyclebook.results.budget import LIMITS, Budget, Overrun, budget_of, overruns
 from cyclebook.results.evaluation import Evaluation, Goal, Miss
 from cyclebook.results.saved import BUDGETED, amount
 
@@ -24,9 +25,13 @@ def check_goal(goal: Goal) -> None:
     need_known("cost", goal.cheapest, CHEAPEST)
     if goal.min_accuracy is not None and not 0 < goal.min_accuracy <= 1:
         raise BadInput(f"--min-accuracy is a fraction up to 1 (0.9 is 90%), not {goal.min_accuracy:g}.")
-    for name, limit in goal:
-        if name.startswith("max_") and limit is not None and not 0 <= limit < math.inf:
-            raise BadInput(f"--{name.replace('_', '-')} must be a number from 0 up, not {limit:g}.")
+    if goal.max_error is not None and not 0 <= goal.max_error < math.inf:
+        raise BadInput(f"--max-error must be a number from 0 up, not {goal.max_error:g}.")
+    _budget(goal)
+
+
+def _budget(goal: Goal) -> Budget:
+    return budget_of(**{name: getattr(goal, f"max_{name}") for name in LIMITS})
 
 
 def decided(records: Sequence[E], goal: Goal) -> list[E]:
@@ -76,8 +81,7 @@ def verdict(records: Sequence[Evaluation]) -> str:
     if _has_target(goal):
         why = f"has the least {COST_NAMES[CHEAPEST[goal.cheapest]][0]} of those that meet the goal"
     else:
-        budgeted = any(limit is not None for key, limit in goal if key.startswith("max_"))
-        why = f"has the best validation {name}{' within the budgets' if budgeted else ''}"
+        why = f"has the best validation {name}{' within the budgets' if _budget(goal) else ''}"
     return f"Ship {best.model}: it {why}. Its test {name} is {figure_of(best, best.score)}."
 
 
@@ -114,25 +118,7 @@ def _beats(one: tuple[float, ...], other: tuple[float, ...]) -> bool:
 
 
 def _misses(record: Evaluation, goal: Goal) -> list[Miss]:
-    highest = {
-        "validation_score": goal.max_error,
-        "latency_us": goal.max_latency_ms and 1000 * goal.max_latency_ms,
-        "peak_sram_bytes": goal.max_sram_bytes,
-        "flash_bytes": goal.max_flash_bytes,
-        "macs": goal.max_macs,
-        "energy_uj": goal.max_energy_uj,
-    }
-    past = [
-        (key, limit) for key, limit in highest.items() if limit is not None and getattr(record, key) > limit
-    ]
-    if goal.min_accuracy and (record.validation_score or 0) < goal.min_accuracy:
-        past.insert(0, ("validation_score", goal.min_accuracy))
-    return [
-        Miss(
-            key=key,
-            value=getattr(record, key),
-            limit=limit,
-            by=abs(getattr(record, key) - limit) / (limit or 1),
-        )
-        for key, limit in past
-    ]
+    past = overruns(record, {"validation_score": goal.max_error, **_budget(goal)})
+    if goal.min_accuracy and (score := record.validation_score or 0) < goal.min_accuracy:
+        past.insert(0, Overrun("validation_score", score, goal.min_accuracy))
+    return [Miss(**each._asdict(), by=each.share) for each in past]

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from cyclebook.results.align import LayerChange, moved_layers
 from cyclebook.results.base import Result
+from cyclebook.results.budget import Budget, overruns
 from cyclebook.results.saved import BUDGETED, FIGURES, Key, SavedRun, amount
 from cyclebook.text import printable
 
@@ -151,11 +152,10 @@ def is_past(change: float, limit: float) -> bool:
     return change > 0 and change >= limit
 
 
-def broken_budgets(run: object, budget: Mapping[str, float | None]) -> list[str]:
+def broken_budgets(run: object, budget: Budget) -> list[str]:
     return [
-        f"{title} is {_with_unit(name, value)}, over its budget of {_with_unit(name, limit)}"
-        for name, (title, _) in BUDGETED.items()
-        if (limit := budget.get(name)) is not None and (value := getattr(run, name) or 0) > limit
+        f"{BUDGETED[key][0]} is {_with_unit(key, value)}, over its budget of {_with_unit(key, limit)}"
+        for key, value, limit in overruns(run, {key: budget.get(key) for key in BUDGETED})
     ]
 
 

@@ -9,10 +9,11 @@ from typer import Exit, Option
 
 import cyclebook
 from cyclebook.cli import options
-from cyclebook.cli.budget import budget_of, conclude
+from cyclebook.cli.budget import conclude
 from cyclebook.cli.console import Output, Spinner, out, print_facts, print_list, print_table, warn
 from cyclebook.cli.words import analytic_facts, duration, identity, output_facts, worst_facts
 from cyclebook.errors import BadInput
+from cyclebook.results.budget import budget_of
 from cyclebook.results.records import BoardCostResult, CostResult, LayerCost, LayerEstimate
 
 
@@ -33,7 +34,7 @@ def command(
 ) -> None:
     """Count MACs and bytes, and predict a board's cost, with no build."""
     settings = options.settings(assignments)
-    budget = budget_of(max_latency_ms, max_sram_bytes, max_flash_bytes)
+    budget = budget_of(latency_ms=max_latency_ms, sram_bytes=max_sram_bytes, flash_bytes=max_flash_bytes)
     if budget and not boards:
         raise BadInput("A budget is for a model on a board. Add --board.")
     for board in boards or ():

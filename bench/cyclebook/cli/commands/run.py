@@ -9,7 +9,7 @@ from typer import Exit, Option
 import cyclebook
 from cyclebook.board.schema import CORE_TITLES, Board
 from cyclebook.cli import options, power
-from cyclebook.cli.budget import budget_of, conclude
+from cyclebook.cli.budget import conclude
 from cyclebook.cli.console import Name, Output, Spinner, print_facts, print_table
 from cyclebook.cli.words import (
     analytic_facts,
@@ -22,6 +22,7 @@ from cyclebook.cli.words import (
     worst_facts,
 )
 from cyclebook.errors import BadInput
+from cyclebook.results.budget import budget_of
 from cyclebook.results.records import (
     Causes,
     CodeFigures,
@@ -76,7 +77,12 @@ def command(
     from cyclebook.study.samples import check_writable, write_outputs
 
     chosen = [cyclebook.load_board(board, options.settings(assignments)) for board in boards]
-    budget = budget_of(max_latency_ms, max_sram_bytes, max_flash_bytes, max_energy_uj)
+    budget = budget_of(
+        latency_ms=max_latency_ms,
+        sram_bytes=max_sram_bytes,
+        flash_bytes=max_flash_bytes,
+        energy_uj=max_energy_uj,
+    )
     paths, spinner = models or cyclebook.bundled_models(), Spinner()
     if output and len(paths) * len(chosen) > 1:
         raise BadInput("--output holds the outputs of one model on one board. Run them one at a time.")

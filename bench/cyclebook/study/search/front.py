@@ -9,9 +9,9 @@ import numpy as np
 
 from cyclebook.errors import BadInput, CyclebookError
 from cyclebook.model.builder import Network
+from cyclebook.results.budget import option
 from cyclebook.results.records import RunResult
 from cyclebook.results.searches import FoundNetwork, Trial
-from cyclebook.study.search.costs import option
 from cyclebook.study.search.judge import Judge, Tried
 from cyclebook.study.search.strategies import Reward
 from cyclebook.study.sweep import Workers, sweep
@@ -76,7 +76,7 @@ class Front:
         return sorted(front, key=lambda each: worth(each.score, each.cost.cycles))[-count:]
 
     def _late(self, cycles: float) -> bool:
-        return bool(self.judge.costs.limits.excess(self.judge.costs.board, round(cycles)))
+        return bool(self.judge.costs.excess(round(cycles)))
 
     def _spread(self, front: list[Tried], keep: int) -> list[Tried]:
         """Evenly along the front, from the best score down; or around the best reward."""
@@ -112,8 +112,8 @@ class Front:
         return file, task.accuracy(file) if task and weights else None
 
     def _found(self, tried: Tried, file: Written, accuracy: float | None, run: RunResult) -> FoundNetwork:
-        (sizes,), limits = self.judge.costs.compiled([tried.member]), self.judge.costs.limits
-        missed = limits.excess(self.judge.costs.board, run.cycles, run.peak_sram_bytes, run.flash_bytes)
+        (sizes,) = self.judge.costs.compiled([tried.member])
+        missed = self.judge.costs.excess(run.cycles, run.peak_sram_bytes, run.flash_bytes)
         return FoundNetwork(
             **self.judge.record(tried).model_dump(exclude={"missed"}),
             **run.model_dump(include=FoundNetwork.model_fields.keys() - {"model", *Trial.model_fields}),

@@ -11,11 +11,12 @@ from cyclebook.board.schema import Board
 from cyclebook.errors import need, need_known
 from cyclebook.model.tensor import Shape
 from cyclebook.results.base import Result, Results
+from cyclebook.results.budget import budget_of
 from cyclebook.results.reading import Warn, python_warning
 from cyclebook.results.searches import Ranked, Search
 from cyclebook.study.latency.store import table_for
 from cyclebook.study.ranks import spearman
-from cyclebook.study.search.costs import Costs, Limits, Predictor
+from cyclebook.study.search.costs import Costs, Predictor
 from cyclebook.study.search.data import read_task
 from cyclebook.study.search.front import Front
 from cyclebook.study.search.judge import Judge
@@ -69,7 +70,12 @@ def search(
     `predictor` gives a network's cycles in place of the board's latency table.
     """
     board, out = load_board(board, settings), Path(out)
-    limits = Limits(max_latency_ms, max_sram_bytes, max_flash_bytes, max_energy_uj)
+    budget = budget_of(
+        latency_ms=max_latency_ms,
+        sram_bytes=max_sram_bytes,
+        flash_bytes=max_flash_bytes,
+        energy_uj=max_energy_uj,
+    )
     check_target_name(on)
     _check_numbers(
         trials=(trials, 1), keep=(keep, 1), epochs=(epochs, 1), rank_check=(rank_check, 0), seed=(seed, 0)
@@ -87,7 +93,7 @@ def search(
     members = Space(function, shape and tuple(shape), classes or USUAL_CLASSES, for_data=bool(task))
 
     with nullcontext(workers) if workers else Workers() as workers:
-        costs, found = Costs(board, limits, predictor or _table(board, warn), workers), Search()
+        costs, found = Costs(board, budget, predictor or _table(board, warn), workers), Search()
         progress("Shrinking the space")
         found.scales, starts = shrink(members, costs, seed, by_capacity=not task)
         state = _state_folder(out)

@@ -6,8 +6,9 @@ from statistics import fmean
 
 from cyclebook.errors import BadInput
 from cyclebook.results.base import Results
+from cyclebook.results.budget import option
 from cyclebook.results.searches import Scale
-from cyclebook.study.search.costs import Costs, figures, option
+from cyclebook.study.search.costs import Costs
 from cyclebook.study.search.space import SCALE, Member, Picks, Space
 
 SAMPLED = 8  # members of each scale, its smallest among them
@@ -61,15 +62,14 @@ def _smallest(space: Space, costs: Costs) -> Picks:
         return lightest
     member = space.member(quickest)
     cycles, (sizes,) = costs.cycles(member.network), costs.compiled([member])
-    needs = costs.board, cycles, sizes.peak_sram_bytes, sizes.flash_bytes
-    takes = (
-        "{latency_ms:,.3f} ms, {sram_bytes:,} B of SRAM, {flash_bytes:,} B of flash and {energy_uj:,.1f} µJ"
-    )
-    raised = " and ".join(map(option, costs.limits.excess(*needs)))
+    needs = cycles, sizes.peak_sram_bytes, sizes.flash_bytes
+    us, sram, flash, uj = costs.figures(*needs)
+    takes = f"{us / 1000:,.3f} ms, {sram:,} B of SRAM, {flash:,} B of flash and {uj:,.1f} µJ"
+    raised = " and ".join(map(option, costs.excess(*needs)))
     remedy = (
         f"Raise {raised}, or use a smaller space." if sizes.fits else "Use a smaller space or a larger board."
     )
     raise BadInput(
         f"Nothing in this space fits {costs.board.name}{' within the limits' * sizes.fits}. "
-        f"Its smallest member takes {takes.format(**figures(*needs))}. {remedy}"
+        f"Its smallest member takes {takes}. {remedy}"
     )
