@@ -11,6 +11,7 @@ import threading
 import tty
 
 import numpy as np
+from pyocd.board.board_ids import BOARD_ID_TO_INFO
 from pyocd.core.exceptions import ProbeError, TransferFaultError
 from pyocd.probe.debug_probe import DebugProbe
 from unicorn import UcError
@@ -198,6 +199,7 @@ class EmulatedProbe(DebugProbe):
         {DebugProbe.Capability.MANAGED_AP_SELECTION, DebugProbe.Capability.MANAGED_DPBANKSEL}
     )
     unique_id = wire_protocol = is_open = None
+    associated_board_info = BOARD_ID_TO_INFO["0836"]
 
     def __init__(self, board, unique_id):
         super().__init__()

@@ -14,6 +14,7 @@ from pyocd.target.pack import pack_target
 
 import cyclebook
 from cyclebook import ToolFault
+from cyclebook.board.catalog import bundled_boards
 from cyclebook.study.desk import Desk
 from cyclebook.study.latency import measure
 from cyclebook.target import chip, frames, harness, link
@@ -164,6 +165,23 @@ def test_the_wrong_chip_is_not_erased(desk, idcode, setting, message):
     desk.board.idcode = idcode
     assert message in desk.failure("--set", setting)
     assert (desk.board.erased, desk.probe.is_open, desk.probe.is_reset_asserted()) == ([], False, False)
+
+
+@pytest.mark.parametrize(("board_id", "message"), [("0843", "on a NUCLEO-H745ZI-Q"), (None, "does not say")])
+def test_a_board_whose_supply_may_be_wired_otherwise_is_not_erased(desk, board_id, message):
+    desk.probe.associated_board_info = BOARD_ID_TO_INFO.get(board_id)
+    assert message in desk.failure()
+    assert desk.board.erased == []
+
+
+def test_the_users_word_on_the_supply_is_taken(desk):
+    desk.probe.associated_board_info = None
+    assert desk.record("--set", "hardware.same_supply=true")["verified"] == "exact"
+
+
+def test_the_boards_that_share_a_supply_have_pyocds_names():
+    named = {name for board in bundled_boards() for name in board.hardware.supplied_as}
+    assert named and named <= {each.name for each in BOARD_ID_TO_INFO.values()}
 
 
 def test_a_script_in_the_working_folder_is_not_run(desk, tmp_path, monkeypatch):

@@ -131,6 +131,8 @@ class Hardware(Table):
     id: Word
     id_clock: tuple[Word, Bit] | None = None  # an enable bit that the id register needs
     revisions: dict[Name, Word] = Field(default={})  # the id's upper half; if any is listed, no other will do
+    supplied_as: tuple[str, ...] = ()  # pyOCD's names for the boards whose core supply board.c selects
+    same_supply: bool = False  # the user's word that this other board is wired as those are
     dual_bank: tuple[Word, Bit] | None = None  # the option bit that must agree with flash.banks
     debug_in_sleep: Word | None = None  # DBGMCU_CR, whose low bits a probe sets to keep the clocks running
     marker: str | None = None  # the pin that board_mark drives

@@ -57,6 +57,7 @@ def halted_at_reset(probe: DebugProbe, board: Board) -> Iterator[tuple[SoCTarget
             chip = session.target
             assert chip is not None
             identity = _identify(chip, board)
+            _check_supply(probe, board)
             chip.reset_and_halt()
             yield chip, identity
             chip.reset_and_halt()
@@ -157,6 +158,21 @@ def _identify(chip: SoCTarget, board: Board) -> Identity:
         if (banks := 1 + (chip.read32(address) >> bit & 1)) != board.flash.banks:
             raise ToolFault(f"This chip's flash is set to {banks} bank(s). Add --set flash.banks={banks}.")
     return Identity(word, revision)
+
+
+def _check_supply(probe: DebugProbe, board: Board) -> None:
+    """One chip id covers boards wired for the LDO and for the SMPS. Selecting the wrong one cuts the core's power."""
+    hardware, found = hardware_of(board), probe.associated_board_info
+    if (
+        hardware.supplied_as
+        and not hardware.same_supply
+        and (not found or found.name not in hardware.supplied_as)
+    ):
+        raise ToolFault(
+            f"The probe {f'is on a {found.name}' if found else 'does not say which board it is on'}, so nothing "
+            f"was erased. The firmware selects the core supply of a {board.title}, and a board wired otherwise "
+            "would lose power at every reset. If yours is wired the same, add --set hardware.same_supply=true."
+        )
 
 
 def _wrong_chip(board: Board, evidence: str) -> ToolFault:
