@@ -4,9 +4,6 @@ PYTHON ?= python3
 export BOARD MODEL MODELS ON SUITE IMAGES
 
 VENV := .venv/bin
-# A pip that was killed may have listed a package without all its files, so the next try overwrites everything.
-INSTALL = again=$$([ -e $@.begun ] && echo --ignore-installed); touch $@.begun; \
-	$(VENV)/python -m pip install --disable-pip-version-check --quiet --constraint requirements.txt $$again
 CYCLEBOOK := $(VENV)/python -m cyclebook
 BASELINE := benchmarks/baseline.jsonl
 RESULTS := build/results.jsonl
@@ -111,19 +108,8 @@ lock: .venv/installed-dev
 	$(VENV)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra recipes --no-header --no-annotate \
 		pyproject.toml --output-file requirements.txt
 
-# Each stamp is written last, so an interrupted install is done again. LiteRT has no wheel for Python 3.15.
 .venv/installed: pyproject.toml requirements.txt
-	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 15) else "Python 3.11 to 3.14 is needed: make PYTHON=python3.12")'
-	@echo "Installing Cyclebook into .venv (once; about a minute)" >&2
-	@$(PYTHON) -m venv .venv
-	@$(INSTALL) --editable . >&2
-	@mv $@.begun $@
+	@$(PYTHON) .ci/install.py $@
 
-.venv/installed-recipes: .venv/installed
-	@echo "Installing TensorFlow and the example's data into .venv (once)" >&2
-	@$(INSTALL) --editable '.[recipes]' >&2
-	@mv $@.begun $@
-
-.venv/installed-dev: .venv/installed
-	@$(INSTALL) --editable '.[dev]' >&2
-	@mv $@.begun $@
+.venv/installed-%: .venv/installed
+	@$(VENV)/python .ci/install.py $@
