@@ -1,7 +1,6 @@
 """Ctrl-C, a kill and a full disk: no stray process, no lost or false record, and no traceback."""
 
 import os
-import pickle
 import resource
 import runpy
 import signal
@@ -9,13 +8,11 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-import numba
 import pytest
 
 import cyclebook
 import errands
-from cyclebook import BadInput, ToolFault
-from cyclebook.errors import system_fault
+from cyclebook import BadInput, ToolFault, machine_code
 from cyclebook.results.store import append_result
 from cyclebook.target.machine import Machine
 from support import DIGITS, H743, ROOT, WATCH
@@ -100,15 +97,27 @@ def test_a_full_disk_behind_standard_output_is_one_message():
     assert (done.returncode, done.stderr.count(b"\n")) == (3, 1), done.stderr
 
 
-def test_numbas_damaged_cache_is_told_from_a_bug(tmp_path):
-    (source := tmp_path / "one.py").write_text("def one(): return 1")
-    one = runpy.run_path(source, run_name=__name__)["one"]
-    numba.njit(cache=True)(one)()
-    os.truncate(next(tmp_path.rglob("*.nbi")), 40)
-    with pytest.raises(pickle.UnpicklingError) as damage:
-        numba.njit(cache=True)(one)()
-    assert "Delete any *.nbi" in str(system_fault(damage.value))
-    assert system_fault(ValueError("a bug")) is None
+def compiled_twice(folder):
+    """A function that doubles, as a new process would find it."""
+    if not (source := folder / "twice.py").exists():
+        source.write_text("def twice(x): return 2 * x")
+    return machine_code.compiler([])(runpy.run_path(source, run_name=__name__)["twice"])
+
+
+@pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
+def test_damaged_machine_code_is_compiled_and_kept_again(tmp_path, damaged):
+    compiled_twice(tmp_path)(1)
+    os.truncate(next(tmp_path.rglob(damaged)), 40)
+    healing, healed = compiled_twice(tmp_path), compiled_twice(tmp_path)
+    assert (healing(2), healed(3)) == (4, 6)
+    assert (len(healing.stats.cache_hits), len(healed.stats.cache_hits)) == (0, 1)
+
+
+def test_machine_code_that_cannot_be_kept_still_runs(tmp_path):
+    twice = compiled_twice(tmp_path)
+    with room_for(10):
+        assert twice(2) == 4
+    assert not list(tmp_path.rglob("*.nb*"))
 
 
 def test_a_full_disk_leaves_no_half_record(tmp_path):

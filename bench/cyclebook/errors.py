@@ -2,10 +2,7 @@
 
 import difflib
 import errno
-import os
-import traceback
 from collections.abc import Collection, Iterable
-from pathlib import Path
 from typing import Any
 
 
@@ -51,20 +48,11 @@ def need_known(kind: str, name: str, known: Collection[str]) -> None:
         raise BadInput(f"There is no {kind} '{name}'. {suggest(str(name), known)}")
 
 
-def system_fault(error: Exception) -> ToolFault | None:
-    """Explains a failure of this computer that nothing nearer has caught. None if it is a bug instead."""
-    if isinstance(error, OSError):
-        place = f": {error.filename}" if error.filename else ""
-        remedy = " Free some space, and run it again." * (error.errno in (errno.ENOSPC, errno.EDQUOT))
-        return ToolFault(f"{error.strerror or error}{place}.{remedy}")
-    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
-    if "numba.core.caching" in modules:  # it raises whatever a damaged file makes pickle raise
-        folder = os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent
-        return ToolFault(
-            f"numba cannot use its cache: {error}. Delete any *.nbi files under {folder}; "
-            "or if you cannot write there, set CYCLEBOOK_CACHE to a folder of yours."
-        )
-    return None
+def system_fault(error: OSError) -> ToolFault:
+    """Explains a failure of this computer that nothing nearer has caught."""
+    place = f": {error.filename}" if error.filename else ""
+    remedy = " Free some space, and run it again." * (error.errno in (errno.ENOSPC, errno.EDQUOT))
+    return ToolFault(f"{error.strerror or error}{place}.{remedy}")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

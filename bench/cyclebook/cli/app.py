@@ -51,7 +51,7 @@ def run_command() -> None:
         app(prog_name="cyclebook")
     except CyclebookError as error:
         sys.exit(complain(error))
-    except Exception as error:
-        if is_stopping() or not (fault := system_fault(error)):
+    except OSError as error:
+        if is_stopping():
             raise
-        sys.exit(complain(fault))
+        sys.exit(complain(system_fault(error)))

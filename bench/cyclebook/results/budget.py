@@ -37,7 +37,7 @@ def budget_of(**limits: float | None) -> dict[str, float]:
     given = {name: limit for name, limit in limits.items() if limit is not None}
     for name, limit in given.items():
         need(
-            0 < limit < math.inf,
+            0 < limit < math.inf or (name, limit) == ("macs", 0),  # trees have none
             f"{option(name)} must be above zero and finite, not {limit:g}. For no limit, leave it out.",
         )
     return {LIMITS[name][0]: limit * LIMITS[name][1] for name, limit in given.items()}

@@ -9,6 +9,7 @@ import numpy as np
 import unicorn
 from unicorn.unicorn_py3.unicorn import uclib
 
+from cyclebook.machine_code import callback
 from cyclebook.timing.trace import BLOCK_OF_BYTES, LOAD, STORE
 
 # The hooks share one array of 32-bit words with Python: these fields, then the events.
@@ -42,7 +43,7 @@ def _append(shared: Any, address: int, tag: int) -> None:
         shared[EVENTS] = count + 1
 
 
-@numba.cfunc("void(voidptr, uint64, uint32, voidptr)", cache=True)  # type: ignore[untyped-decorator]
+@callback("void(voidptr, uint64, uint32, voidptr)")
 def _on_block(engine: Any, address: int, size: int, data: Any) -> None:
     shared = numba.carray(data, WORDS, np.uint32)
     # Pause only where a branch lands: anywhere else could be inside an IT block.
@@ -58,7 +59,7 @@ def _on_block(engine: Any, address: int, size: int, data: Any) -> None:
         _append(shared, address, size << 2 | BLOCK_OF_BYTES)
 
 
-@numba.cfunc("void(voidptr, int32, int64, int32, int64, voidptr)", cache=True)  # type: ignore[untyped-decorator]
+@callback("void(voidptr, int32, int64, int32, int64, voidptr)")
 def _on_access(engine: Any, kind: int, address: int, size: int, value: int, data: Any) -> None:
     shared = numba.carray(data, WORDS, np.uint32)
     if shared[ECHOES]:

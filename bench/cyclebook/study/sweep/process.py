@@ -141,8 +141,8 @@ def _reply(request: bytes, own: dict[str, str]) -> bytes:
     except Exception as error:
         if is_stopping():  # a library turned the exit into an error of its own
             raise
-        if fault := system_fault(error):
-            return pickled(fault)
+        if isinstance(error, OSError):
+            return pickled(system_fault(error))
         traceback.print_exc()  # a bug, whose traceback its author needs
         return pickled(ToolFault(f"A worker on {platform.node()} failed with {error!r}."))
 

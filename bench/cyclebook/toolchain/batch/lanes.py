@@ -4,31 +4,23 @@ An activation is an array with a row for each of its elements and a column, or l
 loop runs along the lanes, so it fills the computer's vector unit whatever the layer's shape.
 """
 
-import hashlib
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from cyclebook.machine_code import compiler
 from cyclebook.model.tensor import Array
 from cyclebook.toolchain.batch.tile import LANES, OUTPUTS, tile
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_ARGUMENTS = 16  # of a portable kernel
 PADDING = -1  # in a table of pixels
 LINE = 64  # bytes
 
-_TILE_DIGEST = hashlib.sha256(Path(__file__).with_name("tile.py").read_bytes()).hexdigest()[:12]
-
-
-def _loop(function: Function) -> Function:
-    function.__qualname__ += f"_{_TILE_DIGEST}"  # numba's cache watches this file alone
-    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+_loop = compiler([Path(__file__).with_name("tile.py")], error_model="numpy")
 
 
 def aligned(shape: tuple[int, int], dtype: np.dtype[Any]) -> Array:
