@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from cyclebook.model.tensor import Array
 from cyclebook.paths import FIRMWARE
 
 
@@ -34,6 +35,13 @@ def _fields(params: Iterable[tuple[str, float]]) -> str:
     return "\n".join(textwrap.wrap(text, 84, break_on_hyphens=False)).replace("=", " = ")
 
 
+def _rows(array: Array) -> list[str]:
+    forms: dict[str, Any] = {"uint32": "0x{:08x}".format, "float32": number, "int64": "{}ll".format}
+    values = list(map(forms.get(array.dtype.name, str), array.ravel().tolist()))
+    count = 20 if array.itemsize == 1 else 6
+    return [", ".join(values[first : first + count]) for first in range(0, len(values), count)]
+
+
 def _ctype(dtype: np.dtype[Any]) -> str:
     return "float" if dtype == np.float32 else f"{dtype}_t"
 
@@ -49,6 +57,7 @@ _environment.filters |= {
     "comment": _comment,
     "number": number,
     "fields": _fields,
+    "rows": _rows,
     "ctype": _ctype,
     "hex": hex,
 }
