@@ -18,10 +18,10 @@ CB_INLINE void cb_copy_channel(const cb_conv_params *p, const int8_t *input, int
                                struct cb_plane plane)
 {
     CB_UNROLL(1) for (int32_t y = first; y < end; y++) {
-        const int8_t *from = input + y * p->in_w * p->in_channels * cb_size(p->in_type);
+        const int8_t *from = input + y * p->in_w * p->in_pitch * cb_size(p->in_type);
         cb_half *to = plane.values + (y - top) * plane.pitch + p->pad_w;
         CB_UNROLL(8) for (int32_t x = 0; x < cb_min(p->in_w, plane.pitch - p->pad_w); x++)
-            to[x] = (int16_t)(cb_get(from, p->in_type, x * p->in_channels) + plane.lift);
+            to[x] = (int16_t)(cb_get(from, p->in_type, x * p->in_pitch) + plane.lift);
     }
 }
 
@@ -47,7 +47,7 @@ CB_INLINE void cb_convolve_plane(const cb_conv_params *p, struct cb_plane plane,
         near[tap] = (uint32_t)cb_get(words + 3, CB_INT16, tap);
     const int32_t bias = (int32_t)words[0], multiplier = (int32_t)words[1], shift = (int32_t)words[2];
     CB_UNROLL(1) for (int32_t y = 0; y < rows; y += p->pooled_h)
-        CB_UNROLL(1) for (int32_t x = 0; x < p->out_w; x += p->pooled_w, output += p->out_channels) {
+        CB_UNROLL(1) for (int32_t x = 0; x < p->out_w; x += p->pooled_w, output += p->out_pitch) {
             const cb_half *block = plane.values + y * p->stride_h * plane.pitch + x * p->stride_w;
             int32_t largest = INT32_MIN;
             CB_UNROLL(4) for (int32_t n = 0; n < CB_POOL_TAPS(p); n++) {
@@ -76,7 +76,7 @@ CB_KERNEL void cb_depthwise_planes(const cb_depthwise_planes_params *p, const in
             if (c % multiplier == 0)
                 cb_copy_channel(p, input + c / multiplier * cb_size(p->in_type), cb_max(top, 0),
                                 cb_min(top + height, p->in_h), top, plane);
-            int8_t *first = output + (row * p->out_w / CB_POOL_TAPS(p) * p->out_channels + c) * cb_size(p->out_type);
+            int8_t *first = output + (row * p->out_w / CB_POOL_TAPS(p) * p->out_pitch + c) * cb_size(p->out_type);
             if (routine)
                 routine(scratch, weights + c * words, first, (const void *)end);
             else

@@ -14,7 +14,7 @@ CB_INLINE void cb_pool_four(const cb_pool_params *p, const int8_t *corner, int32
         CB_UNROLL(4) for (int32_t x = 0; x < p->kernel_w; x++) {
             if (x >= columns)
                 break;
-            const uint32_t four = *(const cb_unaligned_word *)(corner + (y * p->in_w + x) * p->channels);
+            const uint32_t four = *(const cb_unaligned_word *)(corner + (y * p->in_w + x) * CB_IN_PITCH(p));
             if (p->averages)
                 cb_add_bytes(four, &even, &odd);
             else if (x || y || p->kernel_w > 4) /* in a loop, the test would cost more than it saves */
@@ -48,7 +48,7 @@ CB_KERNEL void cb_pool_dsp(const cb_pool_dsp_params *p, const int8_t *input, int
                 cb_pool_pixel(p, input + patch.corner, p->kernel_h, p->kernel_w, output);
             else
                 cb_pool_pixel(p, input + patch.corner, patch.rows, patch.columns, output);
-            output += p->channels;
+            output += CB_OUT_PITCH(p);
         }
 }
 

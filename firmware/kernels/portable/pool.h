@@ -8,7 +8,11 @@ typedef struct {
     CB_WINDOW_FIELDS;
     int32_t batches, channels, type, averages;
     float low, high;
+    int32_t in_gap, out_gap; /* elements between pixels, where the channels are some of more */
 } cb_pool_params;
+
+#define CB_IN_PITCH(p) ((p)->channels + (p)->in_gap)
+#define CB_OUT_PITCH(p) ((p)->channels + (p)->out_gap)
 
 /* The part of a window that lies on the image, from element `corner` on. */
 struct cb_patch {
@@ -19,7 +23,7 @@ CB_INLINE struct cb_patch cb_pool_patch(const cb_pool_params *p, int32_t batch, 
 {
     const int32_t y = CB_IS_PADDED(p) ? cb_max(top, 0) : top, x = CB_IS_PADDED(p) ? cb_max(left, 0) : left;
     const struct cb_patch patch = {
-        ((batch * p->in_h + y) * p->in_w + x) * p->channels,
+        ((batch * p->in_h + y) * p->in_w + x) * CB_IN_PITCH(p),
         CB_IS_PADDED(p) ? cb_min(top + p->kernel_h, p->in_h) - y : p->kernel_h,
         CB_IS_PADDED(p) ? cb_min(left + p->kernel_w, p->in_w) - x : p->kernel_w,
     };
@@ -40,7 +44,7 @@ CB_INLINE void cb_pool_one(const cb_pool_params *p, const void *input, int32_t c
     float real = p->averages ? 0 : -CB_INFINITY;
     for (int32_t y = 0; y < rows; y++)
         for (int32_t x = 0; x < columns; x++) {
-            const int32_t i = corner + (y * p->in_w + x) * p->channels;
+            const int32_t i = corner + (y * p->in_w + x) * CB_IN_PITCH(p);
             if (p->type == CB_FLOAT32) {
                 const float value = ((const cb_float *)input)[i];
                 real = p->averages ? real + value : value > real ? value : real;
@@ -61,7 +65,8 @@ CB_KERNEL void cb_pool(const cb_pool_params *p, const void *input, void *output)
         CB_FOR_EACH_WINDOW(p, top, left) {
             const struct cb_patch patch = cb_pool_patch(p, batch, top, left);
             for (int32_t c = 0; c < p->channels; c++)
-                cb_pool_one(p, input, patch.corner + c, patch.rows, patch.columns, output, out++);
+                cb_pool_one(p, input, patch.corner + c, patch.rows, patch.columns, output, out + c);
+            out += CB_OUT_PITCH(p);
         }
 }
 

@@ -6,13 +6,14 @@
 
 typedef struct {
     int32_t count, channels;
+    int32_t run, in_pitch, out_pitch; /* so many values lie together, and the next run starts so far on */
 } cb_table_params;
 
-CB_KERNEL void cb_table(const cb_table_params *p, const uint8_t *input, const uint8_t *table, uint8_t *output)
+CB_INLINE void cb_table_run(const cb_table_params *p, const uint8_t *input, const uint8_t *table, uint8_t *output)
 {
     int32_t i = 0;
     /* Loads that follow each other overlap, and a store between them would keep them apart. */
-    for (; p->channels == 1 && i + 8 <= p->count; i += 8) {
+    for (; p->channels == 1 && i + 8 <= p->run; i += 8) {
         uint8_t results[8];
         CB_UNROLL(8) for (int32_t j = 0; j < 8; j++)
             results[j] = input[i + j];
@@ -21,9 +22,15 @@ CB_KERNEL void cb_table(const cb_table_params *p, const uint8_t *input, const ui
         CB_UNROLL(8) for (int32_t j = 0; j < 8; j++)
             output[i + j] = results[j];
     }
-    for (; i < p->count; i += p->channels)
+    for (; i < p->run; i += p->channels)
         for (int32_t c = 0; c < p->channels; c++)
             output[i + c] = table[256 * c + input[i + c]];
+}
+
+CB_KERNEL void cb_table(const cb_table_params *p, const uint8_t *input, const uint8_t *table, uint8_t *output)
+{
+    CB_UNROLL(1) for (int32_t n = 0; n < p->count / p->run; n++)
+        cb_table_run(p, input + n * p->in_pitch, table, output + n * p->out_pitch);
 }
 
 #endif

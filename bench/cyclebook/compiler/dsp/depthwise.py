@@ -25,7 +25,7 @@ def depthwise(conv: Convolution, channels: Channels, tuning: Tuning) -> Iterator
     if conv.out_channels != conv.in_channels or taps > MOST_TAPS or conv.input.dtype.itemsize > 1:
         return
     in_image = tuple(
-        (y * window.dilation[0] * window.size[1] + x * window.dilation[1]) * count
+        (y * window.dilation[0] * window.size[1] + x * window.dilation[1]) * conv.source.pitch
         for y in range(window.kernel[0])
         for x in range(window.kernel[1])
     )
@@ -36,12 +36,12 @@ def depthwise(conv: Convolution, channels: Channels, tuning: Tuning) -> Iterator
     from_patch = _routine(in_patch, count, channels.scaling, tuning) if inside < pixels else None
     stream = channels.stream(GROUP, _pack(channels.gain * channels.weights))
     arguments: Arguments = {
-        "input": conv.input,
+        "input": conv.source.of(conv.input),
         "weights": stream,
         "patch": Scratch(taps * pixel_bytes) if from_patch else None,
         "from_image": from_image,
         "from_patch": from_patch,
-        "output": conv.output,
+        "output": conv.target.of(conv.output),
     }
     routine = from_image or from_patch
     assert routine

@@ -33,17 +33,11 @@ class _Band:
     rows: tuple[Rows, ...]
     in_channels: int
     out_channels: int
+    in_pixel: int  # bytes from one to the next
+    out_pixel: int
     kind: str  # the input's dtype
     zero: int
     scaling: Scaling
-
-    @property
-    def in_pixel(self) -> int:
-        return self.in_channels * (2 if self.kind == "int16" else 1)
-
-    @property
-    def out_pixel(self) -> int:
-        return self.out_channels * self.scaling.size
 
 
 def sliding(conv: Convolution, channels: Channels, tuning: Tuning, room: int) -> Iterator[list[Call]]:
@@ -61,6 +55,7 @@ def sliding(conv: Convolution, channels: Channels, tuning: Tuning, room: int) ->
         (),
         conv.in_channels,
         conv.out_channels,
+        *conv.pixel_bytes,
         conv.input.dtype.name,
         conv.input.zero_point,
         channels.scaling,
@@ -91,7 +86,11 @@ def _calls(conv: Convolution, band: _Band, height: int, channels: Channels, tuni
         for first in range(0, len(edges), height)
     ]
     in_row, out_row = window.size[1] * band.in_pixel, window.out[1] * band.out_pixel
-    arguments: Arguments = {"input": conv.input, "weights": stream, "output": conv.output}
+    arguments: Arguments = {
+        "input": conv.source.of(conv.input),
+        "weights": stream,
+        "output": conv.target.of(conv.output),
+    }
     calls, first = list[Call](), 0
     for rows, alike in itertools.groupby(bands):
         count = len(list(alike))
@@ -135,7 +134,7 @@ class _Generator:
         with (
             code.loop(
                 band.in_channels,
-                {self.inputs: band.in_pixel // band.in_channels, self.output: multiplier * band.scaling.size},
+                {self.inputs: np.dtype(band.kind).itemsize, self.output: multiplier * band.scaling.size},
             ),
             code.loop(multiplier, {self.output: band.scaling.size, self.inputs: 0}),
         ):

@@ -15,10 +15,11 @@ import numpy as np
 
 from cyclebook.compiler.passes.flow import Changes, Flow, is_reshape
 from cyclebook.model.graph import Operation
-from cyclebook.model.operators.convolution import Convolution, Share
+from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.pooling import Pool
 from cyclebook.model.operators.rearrange import Piece, Rearrange, Region
 from cyclebook.model.operators.reduce import Reduce, Reduction
+from cyclebook.model.operators.strided import Share
 from cyclebook.model.operators.unary import Table
 from cyclebook.model.tensor import Array, Tensor, value_of
 
@@ -192,7 +193,9 @@ def read_in_place(flow: Flow) -> Changes:
             if window.taps == 1 and not window.is_padded and conv.in_channels == run.length:
                 pitch = run.source.size * run.length // join.output.size
                 if run.source.zero_point == conv.input.zero_point:
-                    changes[conv] = replace(conv, inputs=[run.source], reads=Share(run.first, pitch))
+                    changes[conv] = replace(
+                        conv, inputs=[run.source], reads=Share(run.first, run.length, pitch)
+                    )
     return changes
 
 
@@ -202,7 +205,9 @@ def write_in_place(flow: Flow) -> Changes:
     for join in flow.operations:
         if isinstance(join, Join) and (writers := dict(_writers(flow, join))):
             for run, conv in writers.items():
-                changes[conv] = replace(conv, output=join.output, writes=Share(run.place, join.channels))
+                changes[conv] = replace(
+                    conv, output=join.output, writes=Share(run.place, run.length, join.channels)
+                )
             rest = [run for run in join.runs if run not in writers]
             changes[join] = _copying(rest, join.output, join.channels, join.layer) if rest else None
     return changes

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cyclebook.model.call import Argument, Call, Part, Scratch, type_of
+from cyclebook.model.call import Argument, Call, Scratch, type_of
 from cyclebook.model.fixed_point import Clamp, activation_range, clamp_params, split_multipliers
-from cyclebook.model.graph import Layer, Operation, Unsupported, require
+from cyclebook.model.graph import Layer, Unsupported, require
+from cyclebook.model.operators.strided import Strided
 from cyclebook.model.operators.table import operator, require_scaled
 from cyclebook.model.tensor import Array, Shape, Tensor
 from cyclebook.model.window import Pair, Window
@@ -30,19 +31,8 @@ class Weights:
     zero: int = 0
 
 
-@dataclass(frozen=True)
-class Share:
-    """Where some neighbouring channels lie in a tensor that has more."""
-
-    first: int
-    pitch: int  # the channels of the whole
-
-    def of(self, tensor: Tensor) -> Tensor | Part:
-        return Part(tensor, self.first * tensor.dtype.itemsize) if self.first else tensor
-
-
 @dataclass(eq=False)
-class Convolution(Operation):
+class Convolution(Strided):
     """It goes by its window, not by its tensors' shapes, so passes can join it to tensors of any shape."""
 
     weights: Weights
@@ -52,19 +42,13 @@ class Convolution(Operation):
     symmetric: bool = False  # how a float input is quantised for int8 weights
     # For float: a factor and an offset for each channel, applied last, and the range that follows them.
     norm: tuple[Array, Clamp] | None = None
-    # Only the compiler sets the rest, and only on a layer of one group, but for pooling on the Cortex-M0+.
-    reads: Share | None = None  # for a 1 x 1 kernel
-    writes: Share | None = None
+    # Only the compiler sets the rest. It sets `reads` only for a 1 x 1 kernel or a depthwise layer.
     pooled: Pair = (1, 1)  # of each block of so many pixels, only the largest value is stored
     layer_pixels: int = 0  # of the whole layer, if this is one band of it
 
     @property
-    def source(self) -> Share:
-        return self.reads or Share(0, self.in_channels)
-
-    @property
-    def target(self) -> Share:
-        return self.writes or Share(0, self.out_channels)
+    def depths(self) -> Pair:
+        return self.in_channels, self.out_channels
 
     @property
     def pool_taps(self) -> int:
@@ -72,7 +56,7 @@ class Convolution(Operation):
 
     @property
     def is_plain(self) -> bool:
-        return not self.reads and not self.writes and self.pool_taps == 1
+        return not self.has_shares and self.pool_taps == 1
 
     @property
     def sums(self) -> int:
@@ -108,11 +92,6 @@ class Convolution(Operation):
     @property
     def leads(self) -> dict[Tensor, int]:
         return {self.input: self.window.in_blocks(self.pooled).lead(*self.pixel_bytes, self.batches)}
-
-    @property
-    def pixel_bytes(self) -> Pair:
-        """From one pixel to the next, in the input and in the output."""
-        return self.source.pitch * self.input.dtype.itemsize, self.target.pitch * self.output.dtype.itemsize
 
     def params(self) -> dict[str, int | float]:
         low, high = self.norm[1] if self.norm else self.clamp

@@ -5,33 +5,39 @@ from typing import Any
 
 from cyclebook.model.call import Call, type_of
 from cyclebook.model.fixed_point import Clamp, activation_range, clamp_params
-from cyclebook.model.graph import Layer, Operation
+from cyclebook.model.graph import Layer
 from cyclebook.model.operators.convolution import read_window
+from cyclebook.model.operators.strided import Strided
 from cyclebook.model.operators.table import operator, require_alike, require_scaled
-from cyclebook.model.window import Window
+from cyclebook.model.window import Pair, Window
 
 
 @dataclass(eq=False)
-class Pool(Operation):
+class Pool(Strided):
     window: Window
     channels: int
     averages: bool
     clamp: Clamp
 
     @property
+    def depths(self) -> Pair:
+        return self.channels, self.channels
+
+    @property
     def batches(self) -> int:
-        return self.output.size // (self.window.out_pixels * self.channels)
+        return self.output.size // (self.window.out_pixels * self.target.pitch)
 
     def lower(self) -> list[Call]:
         params = {
             **self.window.params(),
             **{"batches": self.batches, "channels": self.channels, "type": type_of(self.input)},
             **{"averages": self.averages, **clamp_params(self.clamp)},
+            **{"in_gap": self.source.gap, "out_gap": self.target.gap},
         }
-        pixel_bytes = self.channels * self.input.dtype.itemsize
-        leads = {self.input: self.window.lead(pixel_bytes, pixel_bytes, self.batches)}
-        instructions = self.output.size * (3 * self.window.taps + 8)
-        return [Call("pool", params, {"input": self.input, "output": self.output}, instructions, leads)]
+        arguments = {"input": self.source.of(self.input), "output": self.target.of(self.output)}
+        leads = {self.input: self.window.lead(*self.pixel_bytes, self.batches)}
+        instructions = self.batches * self.window.out_pixels * self.channels * (3 * self.window.taps + 8)
+        return [Call("pool", params, arguments, instructions, leads)]
 
 
 @operator("AVERAGE_POOL_2D", "MAX_POOL_2D", options="Pool2DOptions")

@@ -21,8 +21,10 @@ from cyclebook.model.fixed_point import (
 from cyclebook.model.graph import Layer, Operation, require
 from cyclebook.model.operators import curves
 from cyclebook.model.operators.convert import as_float, float_result
+from cyclebook.model.operators.strided import Strided
 from cyclebook.model.operators.table import operator, require_alike, require_scaled
 from cyclebook.model.tensor import Array, Tensor
+from cyclebook.model.window import Pair
 
 BY_ROUNDING = "On 8 bits, the float function rounded; int16 goes through float32"
 
@@ -49,19 +51,29 @@ ON_REALS: dict[Curve, Callable[[Array], Array]] = {
 
 
 @dataclass(eq=False)
-class Table(Operation):
+class Table(Strided):
     """A row of 256 outputs, indexed by the input's byte, for each channel in turn or for all."""
 
     rows: Array
 
+    @property
+    def depths(self) -> Pair:
+        """With no share, all of the tensor is one run."""
+        run = share.count if (share := self.reads or self.writes) else self.output.size
+        return run, run
+
     def lower(self) -> list[Call]:
-        params = {"count": self.output.size, "channels": len(self.rows)}
+        source, target = self.source, self.target
+        runs = self.output.size // target.pitch
+        params = {"count": runs * target.count, "channels": len(self.rows), "run": target.count}
+        params |= {"in_pitch": source.pitch, "out_pitch": target.pitch}
         arguments: Arguments = {
-            "input": self.input,
+            "input": source.of(self.input),
             "table": constant_bytes(self.rows),
-            "output": self.output,
+            "output": target.of(self.output),
         }
-        return [Call("table", params, arguments, 4 * self.output.size, in_place(self.output, self.input))]
+        lead = max(self.output.nbytes - self.input.nbytes, 0) + target.pitch * self.has_shares
+        return [Call("table", params, arguments, 4 * runs * (target.count + 1), {self.input: lead})]
 
     def evaluate(self, values: Sequence[Array]) -> Array:
         (x,) = values
