@@ -93,7 +93,7 @@ def test_the_cache_key_follows_all_that_a_result_depends_on(tmp_path, monkeypatc
 
     def key(more="", on="fast", emulator=""):
         text = f'boards = "mine"\nmodels = "m.tflite"\noptions.inputs = "in.npz"\n{more}'
-        return cache.task_key(task_of(suite(tmp_path, text, on=on)[0]), emulator)
+        return cache.task_key(task_of(suite(tmp_path, text, on=on)[0]), emulator, cache.installation())
 
     assert key() == key("budget.latency_us = 1")
     keys = [key(), key(on="renode"), key(emulator="other"), key("options.repeats = 2")]

@@ -74,7 +74,7 @@ def test_every_kind_of_model_gives_what_a_single_run_gives(workers, fast):
 
 def test_the_key_follows_live_models_and_arrays():
     def key(model, **options):
-        return task_key(Task(model, cyclebook.load_board(H743), "fast", options).written(), "")
+        return task_key(Task(model, cyclebook.load_board(H743), "fast", options).written(), "", "")
 
     x, deep = np.zeros((2000, 8), np.int8), start(8)
     changed = x.copy()

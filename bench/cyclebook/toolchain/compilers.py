@@ -10,7 +10,7 @@ from importlib import metadata, util
 from pathlib import Path
 
 from cyclebook.board.schema import Board
-from cyclebook.errors import BadInput, ToolFault, suggest
+from cyclebook.errors import BadInput, ToolFault, need_known
 from cyclebook.paths import cache_folder
 
 TIMEOUT_SECONDS = 900
@@ -72,8 +72,7 @@ class Toolchain:
 
 
 def toolchain_for(board: Board, name: str = "zig") -> Toolchain:
-    if name not in ("zig", "gcc"):
-        raise BadInput(f"There is no toolchain '{name}'. {suggest(name, ('zig', 'gcc'))}")
+    need_known("toolchain", name, ("zig", "gcc"))
     if board.fpu != "none" and (board.core, board.fpu) not in FPUS:
         raise BadInput(f"{board.name}: no {board.core} core has a {board.fpu}-precision FPU. Correct `fpu`.")
     fpu = FPUS.get((board.core, board.fpu))

@@ -14,13 +14,16 @@ from cyclebook.study.sweep.task import Task
 from cyclebook.toolchain.cache import cached, content_key
 
 
-def resumed(task: Task, emulator: str, measure: Callable[[], RunResult]) -> RunResult:
-    """The task's result from an earlier run, or else from `measure`. Failures are not kept."""
-    key = task_key(task, emulator)
+def resumed(task: Task, emulator: str, installed: str, measure: Callable[[], RunResult]) -> RunResult:
+    """The task's result from an earlier run, or else from `measure`. Failures are not kept.
+
+    `installed` is the `installation` as the sweep found it, so that a hit need not hash it again.
+    """
+    key = task_key(task, emulator, installed)
 
     def build(folder: Path) -> Path:
         (folder / "result").write_bytes(pickle.dumps(measure()))
-        if task_key(task, emulator) != key:
+        if task_key(task, emulator, installation()) != key:
             raise BadInput("One of its files changed while it was being measured. Run it again.")
         return folder / "result"
 
@@ -28,15 +31,19 @@ def resumed(task: Task, emulator: str, measure: Callable[[], RunResult]) -> RunR
     return result
 
 
-def task_key(task: Task, emulator: str) -> str:
+def installation() -> str:
+    """The sources, and every library: a list of those that matter could fall behind."""
+    return repr((identity(), sorted(libraries().items())))
+
+
+def task_key(task: Task, emulator: str, installed: str) -> str:
     """Covers the sources of the firmware rather than its image, so that a hit needs no build."""
     board = task.board
     return content_key(
         *(task.on, emulator, _fingerprint(task.model), _fingerprint(sorted(task.options.items()))),
         *(board.model_dump_json(exclude={"folder"}), digest(sorted(board.folder.glob("*.*")))),
         task.compiler_version(),
-        repr(identity()),  # the compiler and the timing model are among the sources
-        repr(sorted(libraries().items())),  # every one: a list of those that matter could fall behind
+        installed,
     )
 
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Any, Literal, NamedTuple
@@ -14,7 +15,7 @@ from cyclebook.model.files import Model, model_paths
 from cyclebook.results.records import RunResult
 from cyclebook.study.desk import Desk
 from cyclebook.study.run import Bench
-from cyclebook.study.sweep.cache import resumed
+from cyclebook.study.sweep.cache import installation, resumed
 from cyclebook.study.sweep.task import Run, Task, packed, run_parcel, run_task
 from cyclebook.study.sweep.workers import Workers
 from cyclebook.target.renode.install import find_renode, install_renode
@@ -84,11 +85,12 @@ def outcomes(
     if "board" in targets:
         return _one_at_a_time(tasks, desk, ended)
     emulator = _renode_identity(renode) if "renode" in targets and not workers.scheduler else ""
+    resume = None if fresh else partial(resumed, emulator=emulator, installed=installation())
 
     def work(position: int) -> RunResult:
         source: Source = "failed"
         try:
-            result, source = _measured(replace(tasks[position], renode=renode), workers, emulator, fresh)
+            result, source = _measured(replace(tasks[position], renode=renode), workers, resume)
             return result
         finally:
             ended(position, source)
@@ -96,7 +98,7 @@ def outcomes(
     return workers.in_order(work, range(len(tasks)))
 
 
-def _measured(task: Task, workers: Workers, emulator: str, fresh: bool) -> tuple[RunResult, Source]:
+def _measured(task: Task, workers: Workers, resume: Callable[..., RunResult] | None) -> tuple[RunResult, Source]:
     task = task.written()
     source: Source = "from the cache"
 
@@ -107,7 +109,7 @@ def _measured(task: Task, workers: Workers, emulator: str, fresh: bool) -> tuple
         return workers.call(run_parcel, parcel) if parcel else workers.call(run_task, task, here=True)
 
     # No hash covers every file that the user's own code may include.
-    result = measure() if fresh or task.is_code else resumed(task, emulator, measure)
+    result = resume(task, measure=measure) if resume and not task.is_code else measure()
     return result, source
 
 
