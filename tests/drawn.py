@@ -128,7 +128,7 @@ def arithmetic(network, dice):
     )
 
 
-@kind("int8", "float32")
+@kind("int8", "int16", "float32")
 def other_arithmetic(network, dice):
     x = network.input(dice.shape(4))
     return [
@@ -136,7 +136,11 @@ def other_arithmetic(network, dice):
         network.add(
             *operands(network, dice), op=dice("SQUARED_DIFFERENCE", "DIV" if x.scale is None else "ADD")
         ),
-        network.add(x, network.constant(x.shape[dice(1, 3) :]), op="PRELU"),
+        # TFLite Micro's int16 PRELU takes int8 slopes, which the converter does not write.
+        *[
+            network.add(x, network.constant(x.shape[dice(1, 3) :]), op="PRELU")
+            for _ in range(network.dtype != "int16")
+        ],
     ]
 
 
@@ -153,6 +157,44 @@ def rarer_curve(network, dice):
     x = network.input((1, 99))
     more = ("SQUARE", "NEG", "ELU") if network.dtype == "float32" else ()
     return network.curve(dice("ABS", "GELU", "EXP", "RELU_N1_TO_1", *more), x)
+
+
+@kind("float32")
+def waves_and_powers(network, dice):
+    x = network.input((1, 9, 4))
+    size = network.curve("ABS", x)
+
+    def power(base, exponents):
+        return network.operator(
+            "POW", [base, network.tensor(np.shape(exponents), data=exponents)], network.like(x, x.shape)
+        )
+
+    return [
+        *(network.curve(op, x) for op in ("SIN", "COS", "SIGN", "FLOOR", "CEIL", "ROUND")),
+        network.operator("ADD_N", [x, size, x][: dice(2, 3)], network.like(x, x.shape)),
+        power(x, dice(2, 3, 5)),
+        power(size, dice(0.3, [0.5, -0.98, 1.5, 0.1])),
+    ]
+
+
+@kind("int8", "float32", micro=())
+def logic(network, dice):
+    x = network.input(dice.shape(3))
+
+    def truth(op, *inputs, shape=x.shape, **fields):
+        return network.operator(op, list(inputs), network.tensor(shape, dtype="bool"), **fields)
+
+    a, b = (truth(op, x, network.input(x.shape, like=x)) for op in ("LESS", "GREATER"))
+    rows = truth(
+        dice("REDUCE_ANY", "REDUCE_ALL"),
+        a,
+        network.integers([2]),
+        shape=(*x.shape[:2], 1),
+        table="ReducerOptions",
+        keepDims=True,
+    )
+    mask = truth(dice("LOGICAL_AND", "LOGICAL_OR"), rows, truth("LOGICAL_NOT", b))
+    return network.operator("CAST", [mask], network.tensor(x.shape, dtype="float32"))
 
 
 @kind("int8", "float32")

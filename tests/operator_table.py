@@ -7,6 +7,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from cyclebook.model.operators import OPERATORS
 from cyclebook.model.tflite import OPERATOR_NAMES
+from definitions import FORMULAS
 from drawn import random_layers
 
 PAGE = Path(__file__).parents[1] / "docs/operators.md"
@@ -21,6 +22,7 @@ checks that. The mark says what the tests hold that reference against, on drawn 
 - **exact**: TFLite Micro, bit for bit.
 - **near**: LiteRT's reference kernels. Integers are within one step, floats within 0.002% of the largest output,
   and hybrid layers within 0.1%.
+- **formula**: the operator's definition, worked out in float64. Integers are within one step.
 - **runs**: accepted, but not drawn in the tests. Each run still reports its distance from LiteRT.
 - **folds**: worked out when the model is read, so its inputs must be constants.
 
@@ -47,7 +49,8 @@ def page():
             return "folds" * (dtype != "hybrid")
         if dtype not in dtypes and not (dtype == "hybrid" and name in WEIGHTED):
             return ""
-        return "exact" if name in exact.get(dtype, ()) else "near" if name in near[dtype] else "runs"
+        judged = {"exact": exact.get(dtype, ()), "near": near[dtype], "formula": FORMULAS}
+        return next((mark for mark, names in judged.items() if name in names), "runs")
 
     rows = (
         [name, *(mark(name, dtype) for dtype in DTYPES), OPERATORS[name].note] for name in sorted(OPERATORS)

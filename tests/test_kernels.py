@@ -1,8 +1,11 @@
 """Every kernel, portable or generated, against TFLite Micro on drawn shapes and quantisation."""
 
+import itertools
+
 import numpy as np
 import pytest
 
+import definitions
 import operator_table
 from cyclebook.model.files import load_model
 from cyclebook.toolchain.host import Reference
@@ -37,6 +40,17 @@ def test_what_tflite_micro_cannot_judge_is_near_litert(dtype, seed, tmp_path):
         np.testing.assert_allclose(
             ours, theirs, 0, 1 if "int" in dtype else reach * (2e-5 if dtype == "float32" else 1e-3)
         )
+
+
+@pytest.mark.parametrize("op", definitions.FORMULAS)
+def test_every_type_of_an_operator_is_within_a_step_of_its_formula(op, tmp_path):
+    for dtype, seed in itertools.product(definitions.DTYPES, range(6)):
+        if (op, dtype) != ("SQUARED_DIFFERENCE", "int16"):  # TFLite Micro's is coarser, and ours equals it
+            model, inputs, steps = definitions.one_layer(tmp_path / "one.tflite", op, dtype, seed)
+            within = 1e-6 * abs(steps).max() if dtype == "float32" else 0.8
+            np.testing.assert_allclose(
+                reference_outputs(model, inputs)[0][0], steps, 0, within, err_msg=dtype
+            )
 
 
 @pytest.mark.parametrize(
@@ -84,6 +98,27 @@ def test_softmax_over_many_equal_classes_does_not_overflow(tmp_path):
     network = Network()
     model = network.save(tmp_path / "m.tflite", network.softmax(network.input((1, 9000))))
     assert (reference_outputs(model, [np.zeros((1, 9000), np.int8)])[0] == -128).all()
+
+
+def test_an_int16_softmax_behind_a_mask_is_right_where_litert_overflows(fast, tmp_path):
+    network = Network(dtype="int16")
+    network.inputs.append(x := network.tensor((1, 4), 1e9 / 32767))
+    model = network.save(tmp_path / "m.tflite", network.softmax(x))
+    result = fast.run(model, H743, inputs=[np.array([[0, -32767, 0, -32767]], np.int16)])
+    np.testing.assert_allclose(result.outputs[0], [[16384, 0, 16384, 0]], atol=2)
+
+
+@pytest.mark.parametrize("board", [H743, "nucleo_g0b1"])
+def test_waves_and_rounding_hold_at_every_size_of_float(fast, board, tmp_path):
+    network, ops = Network(dtype="float32"), ("SIN", "COS", "FLOOR", "CEIL", "ROUND", "SIGN")
+    values = network.random.integers(1 << 32, size=1000, dtype=np.uint32).view(np.float32)
+    values = np.r_[values[np.isfinite(values)], np.arange(-8, 8) / 2, -0.0, -0.3, 8388607.5, 3.4e38].astype(
+        np.float32
+    )
+    x = network.input((1, len(values)))
+    model = network.save(tmp_path / "m.tflite", *(network.curve(op, x) for op in ops))
+    for op, (found,) in zip(ops, fast.run(model, board, inputs=[values[None]]).outputs, strict=True):
+        np.testing.assert_allclose(found, definitions.FORMULAS[op](values.astype(float)), 0, 2e-7, err_msg=op)
 
 
 def test_quantize_rounds_halves_away_from_zero_and_saturates(tmp_path):

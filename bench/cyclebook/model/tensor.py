@@ -31,9 +31,9 @@ class Tensor:
     dtype: np.dtype[Any]
     quantization: Quantization | None = None
     data: Array | None = None  # for a constant
-    initial: Array | None = (
-        None  # for state, which lasts between inferences: a pattern that fills it at reset
-    )
+    # For state, which lasts between inferences: a pattern that fills it at reset.
+    initial: Array | None = None
+    is_truth: bool = False  # the file's bool, which is held as a uint8 of 0 or 1
     index: int | None = None  # its place in the file's main graph, by which other runtimes know it
     # For a tensor that a pass made up: its value, given those of the graph as read.
     derive: Callable[[Mapping["Tensor", Array]], Array] | None = None

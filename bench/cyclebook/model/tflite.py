@@ -127,8 +127,8 @@ class _Reader(Subgraphs):
                 f"leaves the size of its input '{printable(tensor.name)}' open, as {list(signature)}. Only the "
                 "batch size may be open: give the model a fixed input shape and convert it again."
             )
-        if tensor.dtype.name not in (*ANY, "int64"):
-            raise _Refused(f"takes an input of type {tensor.dtype}. Convert it with int8 or float32 inputs.")
+        if (kind := "bool" if tensor.is_truth else tensor.dtype.name) not in (*ANY, "int64"):
+            raise _Refused(f"takes an input of type {kind}. Convert it with int8 or float32 inputs.")
 
     def _try_layer(self, entry: Any, declared: list[Tensor], known: dict[int, Tensor]) -> Layer:
         """A layer that folds away or is unsupported has no operations."""

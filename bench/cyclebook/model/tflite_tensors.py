@@ -8,14 +8,17 @@ from ai_edge_litert import schema_py_generated as schema
 from cyclebook.model.graph import check_shape, require
 from cyclebook.model.tensor import Quantization, Tensor
 
-_NAMES = "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint32", "bool"
+_NAMES = "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint32"
 DTYPES = {getattr(schema.TensorType, name.upper()): np.dtype(name) for name in _NAMES}
+DTYPES[schema.TensorType.BOOL] = np.dtype(np.uint8)
 OPAQUE = np.dtype(object)  # strings, resources, 4-bit integers and the like
 
 
 def read_tensor(model: Any, entry: Any, is_computed: bool) -> Tensor:
     dtype = OPAQUE if entry.sparsity else DTYPES.get(entry.type, OPAQUE)
-    tensor = Tensor(text(entry.name), whole_numbers(entry.shape), dtype)
+    tensor = Tensor(
+        text(entry.name), whole_numbers(entry.shape), dtype, is_truth=entry.type == schema.TensorType.BOOL
+    )
     data = item(model.buffers, entry.buffer, "buffer").data
     has_data = data is not None and len(data) > 0
     if dtype != OPAQUE and (has_data or entry.isVariable or (0 in tensor.shape and not is_computed)):
@@ -26,7 +29,7 @@ def read_tensor(model: Any, entry: Any, is_computed: bool) -> Tensor:
         )
         if not entry.isVariable:
             tensor.data = np.frombuffer(data if has_data else b"", dtype).reshape(tensor.shape)
-    if dtype.kind in "iu" and dtype.itemsize <= 2:
+    if dtype.kind in "iu" and dtype.itemsize <= 2 and not tensor.is_truth:
         tensor.quantization = _read_quantization(entry.quantization, tensor)
     if entry.isVariable and dtype != OPAQUE:
         tensor.initial = np.array([tensor.zero_point], dtype)

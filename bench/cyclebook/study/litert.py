@@ -17,6 +17,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from cyclebook.errors import WrongOutput
 from cyclebook.model.graph import Graph, Layer
+from cyclebook.model.operators.softmax import Softmax
 from cyclebook.model.tensor import Array, Tensor
 from cyclebook.study.samples import Sample
 from cyclebook.toolchain.host import Reference
@@ -50,9 +51,14 @@ def steps_from_litert(reference: Reference, sample: Sample) -> int | None:
 
 
 def _overflows(layer: Layer, values: dict[Tensor, Array]) -> bool:
-    """LiteRT converts to 32 bits before it saturates, so a huge float can come out at the wrong end."""
+    """LiteRT converts to 32 bits before it saturates, so a huge float can come out at the wrong end.
+
+    Its int16 softmax wraps round too, on the huge steps that an attention mask brings.
+    """
+    if isinstance(softmax := layer.operations[0], Softmax) and softmax.input.dtype == np.int16:
+        return bool(np.ptp(values[layer.input].astype(np.int64)) * softmax.int16_factor >= 2**30)
     quantises = layer.op == "QUANTIZE" and layer.input.is_float
-    return quantises and not (abs(values[layer.input]) < 2**30 * layer.output.scale).all()
+    return quantises and not (abs(values[layer.input]) < np.float64(2**30 * layer.output.scale)).all()
 
 
 def _steps_apart(tensor: Tensor, ours: Array, theirs: Array) -> int:

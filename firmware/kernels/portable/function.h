@@ -2,11 +2,12 @@
 #ifndef CB_FUNCTION_H
 #define CB_FUNCTION_H
 
-#include "curves.h"
+#include "waves.h"
 
 enum {
     CB_LEAKY_RELU, CB_LOGISTIC, CB_TANH, CB_HARD_SWISH, CB_ELU, CB_GELU, CB_GELU_TANH,
-    CB_EXP, CB_LOG, CB_SQRT, CB_RSQRT, CB_SQUARE, CB_ABS, CB_NEG
+    CB_EXP, CB_LOG, CB_SQRT, CB_RSQRT, CB_SIN, CB_COS,
+    CB_SQUARE, CB_ABS, CB_NEG, CB_SIGNUM, CB_FLOOR, CB_CEIL, CB_ROUND
 };
 
 typedef struct {
@@ -15,6 +16,19 @@ typedef struct {
     int32_t multiplier, shift, slope_multiplier, slope_shift;
     float low, high;
 } cb_function_params;
+
+/* Halves go to the even neighbour. From 2^23 up a float has no fraction, so adding that rounds. */
+CB_INLINE float cb_nearest(float x)
+{
+    const float size = __builtin_fabsf(x);
+    return size < 8388608.0f ? __builtin_copysignf(size + 8388608.0f - 8388608.0f, x) : x;
+}
+
+CB_INLINE float cb_floor(float x)
+{
+    const float nearest = cb_nearest(x);
+    return nearest > x ? nearest - 1 : nearest;
+}
 
 CB_INLINE float cb_function_float(const cb_function_params *p, float x)
 {
@@ -32,6 +46,12 @@ CB_INLINE float cb_function_float(const cb_function_params *p, float x)
     case CB_RSQRT: return 1 / cb_sqrt(x);
     case CB_SQUARE: return x * x;
     case CB_ABS: return __builtin_fabsf(x);
+    case CB_SIN: return cb_wave(x, __builtin_signbit(x) ? 2 : 0);
+    case CB_COS: return cb_wave(x, 1);
+    case CB_SIGNUM: return x > 0 ? 1 : x < 0 ? -1 : 0;
+    case CB_FLOOR: return cb_floor(x);
+    case CB_CEIL: return -cb_floor(-x);
+    case CB_ROUND: return cb_nearest(x);
     default: return -x;
     }
 }

@@ -85,7 +85,9 @@ def cast(layer: Layer, _: Any) -> None:
     x, output = layer.input, layer.result(layer.input.shape)
     if x.data is not None:
         with np.errstate(all="ignore"):
-            output.data = x.data.astype(output.dtype)
+            output.data = (x.data != 0 if output.is_truth else x.data).astype(output.dtype)
+    elif output.is_truth and not x.is_truth:
+        raise Unsupported(f"from {x.dtype} to bool")
     elif x.dtype == output.dtype:
         layer.add(View([x], output))
     elif output.is_float:

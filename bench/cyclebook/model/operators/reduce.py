@@ -12,7 +12,7 @@ import numpy as np
 from cyclebook.model.call import Call, type_of
 from cyclebook.model.fixed_point import split_multiplier
 from cyclebook.model.graph import Layer, Operation, Unsupported, axis_within, integer_list, require
-from cyclebook.model.operators.table import operator, require_alike, require_scaled
+from cyclebook.model.operators.table import TRUTHS, operator, require_alike, require_scaled
 from cyclebook.model.tensor import Array
 from cyclebook.model.window import Window
 
@@ -57,7 +57,7 @@ class Reduce(Operation):
         return dict(zip(RUNS, sizes + [1] * len(RUNS), strict=False))
 
 
-def _read_reduction(layer: Layer, keep_axes: bool) -> None:
+def _read_reduction(layer: Layer, kind: Reduction, keep_axes: bool) -> None:
     shape = layer.input.shape
     require(layer.input.size, "its input is empty")
     axes = frozenset(axis_within(axis, len(shape)) for axis in integer_list(layer.inputs[1], "axes"))
@@ -67,14 +67,21 @@ def _read_reduction(layer: Layer, keep_axes: bool) -> None:
     output = layer.result(
         kept if keep_axes else [size for axis, size in enumerate(shape) if axis not in axes]
     )
-    layer.add(Reduce([layer.input], output, Reduction[layer.op], axes))
+    layer.add(Reduce([layer.input], output, kind, axes))
 
 
 @operator("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", inputs=(2,), options="ReducerOptions")
 def reduce(layer: Layer, options: Any) -> None:
     require_alike(layer.input, layer.output)
     require_scaled(layer.input, layer.output)
-    _read_reduction(layer, options.keepDims)
+    _read_reduction(layer, Reduction[layer.op], options.keepDims)
+
+
+@operator("REDUCE_ANY", "REDUCE_ALL", inputs=(2,), options="ReducerOptions", dtypes=TRUTHS, note="On truths")
+def reduce_truths(layer: Layer, options: Any) -> None:
+    require(layer.input.is_truth and layer.output.is_truth, "it is not on truths")
+    kind = Reduction.REDUCE_MAX if layer.op == "REDUCE_ANY" else Reduction.REDUCE_MIN
+    _read_reduction(layer, kind, options.keepDims)
 
 
 @operator("ARG_MAX", "ARG_MIN", inputs=(2,))
@@ -82,4 +89,4 @@ def arg_extreme(layer: Layer, _: Any) -> None:
     require(
         layer.output.dtype in (np.int32, np.int64) and layer.inputs[1].size == 1, "its axis or type is wrong"
     )
-    _read_reduction(layer, keep_axes=False)
+    _read_reduction(layer, Reduction[layer.op], keep_axes=False)

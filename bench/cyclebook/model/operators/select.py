@@ -1,7 +1,7 @@
-"""Comparisons and SELECT, as in attention masks, SELU and an embedding's indices. A truth is a uint8."""
+"""Comparisons and SELECT, as in attention masks, SELU and an embedding's indices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
@@ -47,19 +47,15 @@ class Select(Operation):
 def compare(layer: Layer, _: Any) -> None:
     require_alike(*layer.inputs)
     a, b = (as_float(layer, each) if each.quantization else each for each in layer.inputs)
-    output = layer.result(broadcast(a.shape, b.shape))
-    if layer.activations:
-        output.dtype = np.dtype(np.uint8)
-    layer.add(Select([a, b], output, Test[layer.op]))
+    require(layer.output.is_truth, "its output is not a truth")
+    layer.add(Select([a, b], layer.result(broadcast(a.shape, b.shape)), Test[layer.op]))
 
 
 @operator("SELECT", "SELECT_V2", inputs=(3,), dtypes=ANY, note="Broadcasts")
 def select(layer: Layer, _: Any) -> None:
     mask, a, b = layer.inputs
-    require(mask.dtype in (np.bool_, np.uint8), "its condition is not a truth")
+    require(mask.is_truth, "its condition is not a truth")
     require_alike(a, b, layer.output)
-    if mask.data is not None:
-        mask = replace(mask, dtype=np.dtype(np.uint8), data=mask.data.astype(np.uint8))
     if layer.op == "SELECT" and len(mask.shape) == 1:  # it then chooses along the first axis
         mask = layer.add(View([mask], Tensor(mask.name, (mask.size, *[1] * (len(a.shape) - 1)), mask.dtype)))
     layer.add(Select([a, b, mask], layer.result(broadcast(mask.shape, a.shape, b.shape)), Test.SELECT))

@@ -4,7 +4,7 @@ A model with an open batch size computes its shapes as it runs, and a loop count
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,7 @@ from cyclebook.model.operators.table import ANY, operator, require_alike
 from cyclebook.model.tensor import Array
 
 FOLDED = "Only on shapes, counters and other constants"
-ON_CONSTANTS: dict[str, tuple[int, Callable[..., Any]]] = {
-    "FLOOR_DIV": (2, np.floor_divide),
-    "FLOOR_MOD": (2, np.mod),
-    "LOGICAL_AND": (2, np.logical_and),
-    "LOGICAL_NOT": (1, np.logical_not),
-    "LOGICAL_OR": (2, np.logical_or),
-}
+ON_CONSTANTS = {"FLOOR_DIV": np.floor_divide, "FLOOR_MOD": np.mod}
 
 
 def _view(layer: Layer, shape: Sequence[int]) -> None:
@@ -85,12 +79,9 @@ def range_(layer: Layer, _: Any) -> None:
     _known(layer, np.arange(start, stop, step))
 
 
-def _fold(layer: Layer, _: Any) -> None:
+@operator(*ON_CONSTANTS, inputs=(2,), dtypes=(), note=FOLDED)
+def fold(layer: Layer, _: Any) -> None:
     values = _constants(layer)
     check_shape(layer.result(broadcast(*(value.shape for value in values))))
     with np.errstate(all="ignore"):
-        _known(layer, ON_CONSTANTS[layer.op][1](*values))
-
-
-for _name, (_count, _) in ON_CONSTANTS.items():
-    operator(_name, inputs=(_count,), dtypes=(), note=FOLDED)(_fold)
+        _known(layer, ON_CONSTANTS[layer.op](*values))

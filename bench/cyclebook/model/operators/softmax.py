@@ -29,7 +29,7 @@ class Softmax(Operation):
         elif x.dtype == np.int16:
             kernel = "softmax_int16"
             # An attention mask can make one step so large that the product would overflow.
-            params |= multiplier_params("", min(x.scale * self.beta / (10 / 65535), 1 << 14))
+            params |= multiplier_params("", min(self.int16_factor, 1 << 14))
             tables = {
                 "exponentials": int16_table(lambda points: np.exp(points.astype(np.float64)), 10, 32767),
                 "reciprocals": int16_table(lambda points: 1 / (1 + points), 1, -32768),
@@ -40,6 +40,11 @@ class Softmax(Operation):
         arguments = {"input": x, **tables, "output": output}
         leads = in_place(output, x) if x.dtype == output.dtype else {}
         return [Call(kernel, params, arguments, 30 * x.size + 80 * x.size // self.classes, leads)]
+
+    @property
+    def int16_factor(self) -> float:
+        """From a step of the input to the units of the table of exponentials."""
+        return self.input.scale * self.beta / (10 / 65535)
 
     def _exponentials(self) -> Array:
         # An untrained network's logits can be too faint for any other runtime. All are then alike.

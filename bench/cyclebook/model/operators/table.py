@@ -12,6 +12,7 @@ Reader = Callable[[Layer, Any], None]
 
 NUMBERS = ("int8", "uint8", "int16", "float32")
 ANY = (*NUMBERS, "int32")
+TRUTHS = ("uint8",)
 ANY_NUMBER = range(1, 4097)
 
 
@@ -20,9 +21,7 @@ class Operator:
     read: Reader
     inputs: Container[int]  # how many it may have
     options: str | None  # the name of its table in the .tflite schema
-    dtypes: tuple[
-        str, ...
-    ]  # that its activations may have; none for an operator that works only on constants
+    dtypes: tuple[str, ...]  # that its activations may have; none if it works only on constants
     outputs: Container[int]
     subgraphs: bool  # whether its options come paired with the reader, to reach subgraphs and variables
     note: str  # for the manual

@@ -30,9 +30,13 @@ BY_ROUNDING = "On 8 bits, the float function rounded; int16 goes through float32
 
 
 class Curve(IntEnum):
-    LEAKY_RELU, LOGISTIC, TANH, HARD_SWISH, ELU, GELU, GELU_TANH, EXP, LOG, SQRT, RSQRT, SQUARE, ABS, NEG = (
-        range(14)
-    )
+    LEAKY_RELU, LOGISTIC, TANH, HARD_SWISH, ELU, GELU, GELU_TANH, EXP, LOG, SQRT, RSQRT, SIN, COS = range(13)
+    SQUARE, ABS, NEG, SIGN, FLOOR, CEIL, ROUND = range(13, 20)
+
+    @property
+    def is_plain(self) -> bool:
+        """It takes a few instructions, and numpy gives the very same bits."""
+        return self >= Curve.SQUARE
 
 
 ON_REALS: dict[Curve, Callable[[Array], Array]] = {
@@ -47,6 +51,12 @@ ON_REALS: dict[Curve, Callable[[Array], Array]] = {
     Curve.SQUARE: np.square,
     Curve.ABS: np.abs,
     Curve.NEG: np.negative,
+    Curve.SIN: np.sin,
+    Curve.COS: np.cos,
+    Curve.SIGN: lambda x: np.sign(np.nan_to_num(x)),
+    Curve.FLOOR: np.floor,
+    Curve.CEIL: np.ceil,
+    Curve.ROUND: np.rint,
 }
 
 
@@ -99,12 +109,12 @@ class Function(Operation):
             **multiplier_params("slope_", _relu_factor(x, output, abs(self.slope))),
             **clamp_params(self.clamp),
         }
-        per_element = 8 if self.curve in (Curve.LEAKY_RELU, Curve.SQUARE, Curve.ABS, Curve.NEG) else 35
+        per_element = 8 if self.curve == Curve.LEAKY_RELU or self.curve.is_plain else 35
         arguments = {"input": x, "sigmoid": table, "output": output}
         return [Call("function", params, arguments, per_element * x.size, in_place(output, x))]
 
     def evaluate(self, values: Sequence[Array]) -> Array | None:
-        exact = self.input.is_float and self.curve in (Curve.SQUARE, Curve.ABS, Curve.NEG)
+        exact = self.input.is_float and self.curve.is_plain
         return ON_REALS[self.curve](values[0]) if exact else None
 
 
@@ -184,6 +194,7 @@ def _scaled_curve(curve: Curve, steps: Array, x: Tensor, output: Tensor) -> Arra
 @operator("LOGISTIC", "TANH")
 @operator("HARD_SWISH", "RSQRT", "ABS", note="int16 goes through float32")
 @operator("ELU", "EXP", "LOG", "SQRT", "SQUARE", "NEG", note=BY_ROUNDING)
+@operator("SIN", "COS", "SIGN", "FLOOR", "CEIL", "ROUND", note=BY_ROUNDING)
 def curve(layer: Layer, _: Any) -> None:
     _add_curve(layer, Curve[layer.op])
 

@@ -98,7 +98,9 @@ def outcomes(
     return workers.in_order(work, range(len(tasks)))
 
 
-def _measured(task: Task, workers: Workers, resume: Callable[..., RunResult] | None) -> tuple[RunResult, Source]:
+def _measured(
+    task: Task, workers: Workers, resume: Callable[..., RunResult] | None
+) -> tuple[RunResult, Source]:
     task = task.written()
     source: Source = "from the cache"
 
