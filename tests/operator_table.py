@@ -6,6 +6,7 @@ from pathlib import Path
 from ai_edge_litert import schema_py_generated as schema
 
 from cyclebook.model.operators import OPERATORS
+from cyclebook.model.operators.table import TRUTHS
 from cyclebook.model.tflite import OPERATOR_NAMES
 from definitions import FORMULAS
 from drawn import random_layers
@@ -49,7 +50,8 @@ def page():
             return "folds" * (dtype != "hybrid")
         if dtype not in dtypes and not (dtype == "hybrid" and name in WEIGHTED):
             return ""
-        judged = {"exact": exact.get(dtype, ()), "near": near[dtype], "formula": FORMULAS}
+        drawn = near["int8" if dtypes == TRUTHS else dtype]  # truths come from comparisons of another type
+        judged = {"exact": exact.get(dtype, ()), "near": drawn, "formula": FORMULAS}
         return next((mark for mark, names in judged.items() if name in names), "runs")
 
     rows = (

@@ -31,7 +31,7 @@ BY_ROUNDING = "On 8 bits, the float function rounded; int16 goes through float32
 
 class Curve(IntEnum):
     LEAKY_RELU, LOGISTIC, TANH, HARD_SWISH, ELU, GELU, GELU_TANH, EXP, LOG, SQRT, RSQRT, SIN, COS = range(13)
-    SQUARE, ABS, NEG, SIGN, FLOOR, CEIL, ROUND = range(13, 20)
+    SQUARE, ABS, NEG, SIGNUM, FLOOR, CEIL, ROUND = range(13, 20)
 
     @property
     def is_plain(self) -> bool:
@@ -53,7 +53,7 @@ ON_REALS: dict[Curve, Callable[[Array], Array]] = {
     Curve.NEG: np.negative,
     Curve.SIN: np.sin,
     Curve.COS: np.cos,
-    Curve.SIGN: lambda x: np.sign(np.nan_to_num(x)),
+    Curve.SIGNUM: lambda x: np.sign(np.nan_to_num(x)),
     Curve.FLOOR: np.floor,
     Curve.CEIL: np.ceil,
     Curve.ROUND: np.rint,
@@ -194,9 +194,14 @@ def _scaled_curve(curve: Curve, steps: Array, x: Tensor, output: Tensor) -> Arra
 @operator("LOGISTIC", "TANH")
 @operator("HARD_SWISH", "RSQRT", "ABS", note="int16 goes through float32")
 @operator("ELU", "EXP", "LOG", "SQRT", "SQUARE", "NEG", note=BY_ROUNDING)
-@operator("SIN", "COS", "SIGN", "FLOOR", "CEIL", "ROUND", note=BY_ROUNDING)
+@operator("SIN", "COS", "FLOOR", "CEIL", "ROUND", note=BY_ROUNDING)
 def curve(layer: Layer, _: Any) -> None:
     _add_curve(layer, Curve[layer.op])
+
+
+@operator("SIGN", note=BY_ROUNDING)
+def sign(layer: Layer, _: Any) -> None:
+    _add_curve(layer, Curve.SIGNUM)
 
 
 @operator("GELU", options="GeluOptions", note=BY_ROUNDING)
