@@ -12,23 +12,8 @@ from cyclebook.model.call import Routine
 FREE_REGISTERS = (*(f"r{number}" for number in range(4, 13)), "lr")  # r0 to r3 bring the arguments
 FLAGS = "flags"
 UNITS = {
-    **dict.fromkeys(
-        (
-            "smlad",
-            "smladx",
-            "smuad",
-            "smlabb",
-            "smlabt",
-            "smlatb",
-            "smlatt",
-            "smlawb",
-            "smlawt",
-            "smmla",
-            "smmlar",
-            "smmul",
-        ),
-        Unit.MULTIPLY,
-    ),
+    **dict.fromkeys(("mul", "mla", "smmla", "smmlar", "smmul", "smlawb", "smlawt"), Unit.MULTIPLY),
+    **dict.fromkeys(("smlad", "smladx", "smuad", "smlabb", "smlabt", "smlatb", "smlatt"), Unit.MULTIPLY),
     **dict.fromkeys(("sxtb16", "uxtb16", "pkhbt", "pkhtb", "bfi", "sadd16", "ssub16"), Unit.SIMD),
     **dict.fromkeys(("ssat", "usat"), Unit.SATURATE),
 }
@@ -49,6 +34,7 @@ class Pointer:
     register: str
     position: int = 0
     to_flash: bool = False
+    in_order: bool = False  # its loads stay so, as an output that overwrites them needs
 
 
 def unrolling(steps: int, room: int) -> tuple[int, int, int]:
@@ -107,7 +93,8 @@ class Code:
         return target
 
     def constant(self, value: int) -> str:
-        return self.emit("movt", self.emit("movw", self.take(), value & 0xFFFF), value >> 16 & 0xFFFF)
+        register, high = self.emit("movw", self.take(), value & 0xFFFF), value >> 16 & 0xFFFF
+        return self.emit("movt", register, high) if high else register
 
     def limit(self, register: str, condition: str, bound: int) -> None:
         """Sets a register to `bound` if it compares so. The three instructions must stay together."""
@@ -123,7 +110,8 @@ class Code:
         address, target = self._address(pointer, position), target or self.take()
         text = self._access(LOADS[kind], target, address)
         traits = {"narrow": kind != "word", "from_flash": pointer.to_flash}
-        self._block.append(Instruction(text, Unit.LOAD, (target,), (pointer.register,), (), None, **traits))
+        writes = (target, f"turn of {pointer.register}") if pointer.in_order else (target,)
+        self._block.append(Instruction(text, Unit.LOAD, writes, (pointer.register,), (), None, **traits))
         return target
 
     def store(self, source: str, pointer: Pointer, position: int, size: int = 4) -> None:

@@ -7,11 +7,12 @@ import numpy as np
 
 from cyclebook.compiler.assembly import Code, Pointer
 from cyclebook.compiler.dsp.convolution import routine_call
-from cyclebook.compiler.dsp.scaling import emit_store
+from cyclebook.compiler.dsp.scaling import Saturation, emit_store
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Arguments, Call, Routine, in_place
 from cyclebook.model.fixed_point import Clamp, clamp_params
 from cyclebook.model.operators.binary import Arithmetic, Binary
+from cyclebook.model.tensor import Array
 
 FEWEST_ADDS = 64  # below this, finding the factors takes longer than they ever save
 MOST_CHANGE = 6  # steps by which a factor may differ from the true one
@@ -45,8 +46,16 @@ def linear_add(add: Binary, tuning: Tuning) -> Call | None:
             **clamp_params(add.clamp),
         }
         return Call("add_linear", params, arguments, 16 * a.size, leads)
-    call = routine_call("add_dsp", _routine(line, a.size, add.clamp, tuning), arguments)
+    call = routine_call(
+        "add_dsp", _routine(line, a.size, Saturation.of(add.output, add.clamp), tuning), arguments
+    )
     return replace(call, leads=leads, overread=-a.size % 4)
+
+
+def step_bounds(wanted: Array, clamp: Clamp, shift: int) -> tuple[Array, Array]:
+    """The least sum that gives each output when shifted and clamped, and the least that is too large."""
+    floors = np.where(wanted > clamp[0], wanted << shift, -(1 << 62))
+    return floors, np.where(wanted < clamp[1], wanted + 1 << shift, 1 << 62)
 
 
 def _line(add: Binary, step: int) -> _Line | None:
@@ -56,8 +65,7 @@ def _line(add: Binary, step: int) -> _Line | None:
     if shift < 16:
         return None
     wanted = add.evaluate([VALUES[:, None], VALUES[None, :]]).astype(np.int64)
-    floors = np.where(wanted > add.clamp[0], wanted << shift, -(1 << 62))
-    ceilings = np.where(wanted < add.clamp[1], wanted + 1 << shift, 1 << 62)
+    floors, ceilings = step_bounds(wanted, add.clamp, shift)
     nearest = step * np.round(factors * 2 ** (shift + 8) / step).astype(np.int64)
     sums = (VALUES[:, None] * nearest[0] >> 8) + (VALUES * nearest[1] >> 8)
     # Only the pairs that lie near a step of the output can decide between factors so close together.
@@ -73,7 +81,7 @@ def _line(add: Binary, step: int) -> _Line | None:
 
 
 @cache
-def _routine(line: _Line, count: int, clamp: Clamp, tuning: Tuning) -> Routine:
+def _routine(line: _Line, count: int, saturation: Saturation, tuning: Tuning) -> Routine:
     code = Code(tuning.core, "r3")
     sources, output = [Pointer("r0"), Pointer("r1")], Pointer("r2")
     *factors, offset = (code.constant(value) for value in (line.a_factor, line.b_factor, line.offset))
@@ -90,10 +98,7 @@ def _routine(line: _Line, count: int, clamp: Clamp, tuning: Tuning) -> Routine:
                     code.emit(mnemonic, sums[lane], factor, halves, so_far[lane])
             code.release(even)
         for total in sums:
-            code.emit("ssat", total, 8, total, shift=f"asr #{line.shift}")
-            for condition, bound in zip(("lt", "gt"), map(int, clamp), strict=True):
-                if -128 < bound < 127 or (bound == 127) == (condition == "lt"):
-                    code.limit(total, condition, bound)
+            saturation.emit(code, total, line.shift)
         emit_store(code, sums[:length], output, first, 1, tuning.whole_words)
         code.release(*sums)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cyclebook.compiler.dsp.elementwise import elementwise
 from cyclebook.compiler.linear_add import linear_add
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call, Scratch, type_of
@@ -26,7 +27,7 @@ def variants(operation: Operation, tuning: Tuning) -> Iterator[list[Call]]:
     elif isinstance(operation, MatrixProduct):
         call = _product_by_words(operation)
     elif isinstance(operation, Binary):
-        call = linear_add(operation, tuning)
+        call = linear_add(operation, tuning) or elementwise(operation, tuning)
     elif isinstance(operation, Pool | Reduce):
         call = _pool_by_words(operation)
     if call:

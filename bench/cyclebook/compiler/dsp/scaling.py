@@ -19,8 +19,9 @@ from cyclebook.compiler.assembly import Code, Pointer
 from cyclebook.compiler.dsp.staircase import common_shift
 from cyclebook.compiler.ranges import Sums
 from cyclebook.model.call import Type, type_of
+from cyclebook.model.fixed_point import Clamp
 from cyclebook.model.operators.convolution import Convolution
-from cyclebook.model.tensor import Array
+from cyclebook.model.tensor import Array, Tensor
 
 GAIN = 256
 LONGEST_MERGED_SHIFT = 15
@@ -34,16 +35,39 @@ class Form(Enum):
 
 
 @dataclass(frozen=True)
+class Saturation:
+    type: Type
+    low: int | None  # None where the type's own range does it
+    high: int | None
+
+    @classmethod
+    def of(cls, output: Tensor, clamp: Clamp) -> Self:
+        pairs = zip(clamp, output.limits, strict=True)
+        return cls(type_of(output), *(None if bound == limit else int(bound) for bound, limit in pairs))
+
+    def emit(self, code: Code, total: str, shift: int) -> None:
+        """After a shift to the right."""
+        mnemonic, bits = "usat" if self.type == Type.UINT8 else "ssat", 16 if self.type == Type.INT16 else 8
+        code.emit(mnemonic, total, bits, total, shift=f"asr #{shift}" if shift else "")
+        if self.low is not None:
+            code.limit(total, "lt", self.low)
+        if self.high is not None:
+            code.limit(total, "gt", self.high)
+
+
+@dataclass(frozen=True)
 class Scaling:
     """What the code must know of a layer's scaling; the rest is data."""
 
     form: Form
-    type: Type
+    saturation: Saturation
     zero: int
-    low: int | None  # None where saturation does it
-    high: int | None
     shows_negatives: bool
     shift: int | None = None  # if it is the same for every channel
+
+    @property
+    def type(self) -> Type:
+        return self.saturation.type
 
     @property
     def size(self) -> int:
@@ -68,22 +92,12 @@ class Channels:
     def of(cls, conv: Convolution) -> Self | None:
         """None if a sum could overflow here where the portable kernel's would not."""
         output, sums = conv.output, Sums.of(conv).simplified()
-        low, high = (
-            None if bound == limit else int(bound)
-            for bound, limit in zip(conv.clamp, output.limits, strict=True)
-        )
-        if any(bound and abs(bound) > 255 for bound in (low, high, output.zero_point)):
+        saturation, zero = Saturation.of(output, conv.clamp), output.zero_point
+        if any(bound and abs(bound) > 255 for bound in (saturation.low, saturation.high, zero)):
             return None  # too large for an immediate
         shifts, multipliers, reach = sums.shifts, sums.multipliers, np.maximum(-sums.least, sums.most)
         bias = sums.bias - conv.input.zero_point * sums.weights.sum(axis=1)
-        scaling = Scaling(
-            Form.TWO_ROUNDINGS,
-            type_of(output),
-            output.zero_point,
-            low,
-            high,
-            conv.clamp[0] < output.zero_point,
-        )
+        scaling = Scaling(Form.TWO_ROUNDINGS, saturation, zero, conv.clamp[0] < zero)
         if conv.weights.bias.dtype == np.int64:
             if (reach >= 1 << 31).any() or (shifts > -2).any():
                 return None
@@ -162,14 +176,7 @@ def emit_scaling(code: Code, sums: list[str], lend: Lender, scaling: Scaling) ->
     (_emit_merged if scaling.form == Form.MERGED else _emit_rounded)(code, sums, constants, scaling)
     code.release(*(register for register, temporary in lent if temporary))
     for total in sums:
-        shift = f"asr #{last_shift}" if last_shift else ""
-        code.emit(
-            "usat" if scaling.type == Type.UINT8 else "ssat", total, 8 * scaling.size, total, shift=shift
-        )
-        if scaling.low is not None:
-            code.limit(total, "lt", scaling.low)
-        if scaling.high is not None:
-            code.limit(total, "gt", scaling.high)
+        scaling.saturation.emit(code, total, last_shift)
 
 
 def _emit_merged(code: Code, sums: list[str], constants: list[str], scaling: Scaling) -> None:
