@@ -91,3 +91,50 @@ def test_unrolled_steps_share_one_copy_of_their_weights(fast, tmp_path):
     result = fast.run(network.save(tmp_path / "m.tflite", x), H743)
     assert result.verified == "exact"
     assert result.flash_bytes < 5 * np.prod(weights.shape)
+
+
+@pytest.mark.parametrize(("board", "toolchain", "dtype"), CASES)
+def test_arithmetic_on_rows(fast, board, toolchain, dtype, tmp_path):
+    network = Network(len(board), dtype)
+    dice, outputs = Dice(network.random), []
+    for op in ("ADD", "SUB", "MUL", "SQUARED_DIFFERENCE") * 8:
+        shape = (1, dice(1, 4, 7, 16, 35), dice(9, 12, 27, 70))
+        other = dice(network.input, network.constant)(dice(shape, shape[2:], shape[2:], (*shape[:2], 1)))
+        pair = [network.input(shape), other][:: dice(1, -1)]
+        outputs.append(network.add(*pair, dice.weighted()["activation"], op))
+    kernels = kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain)
+    assert kernels.count("binary_dsp") >= 15
+    assert "lines_dsp" in kernels
+
+
+@pytest.mark.parametrize(("board", "toolchain", "dtype"), CASES)
+def test_dilated_depthwise(fast, board, toolchain, dtype, tmp_path):
+    network = Network(len(board), dtype)
+    dice, outputs = Dice(network.random), []
+    for _ in range(10):
+        x = network.input((1, dice(9, 14), dice(17, 19, 24, 31), dice(2, 3, 5)))
+        window = (dice(1, 3, 5), dice(3, 4, 5)), (1, 1), (dice(1, 2), dice(2, 3, 4))
+        outputs.append(network.conv(x, x.shape[3] * dice(1, 1, 2), *window, dice(True, False), None))
+    assert (
+        kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain).count("depthwise_planes") > 4
+    )
+
+
+@pytest.mark.parametrize(("board", "toolchain", "dtype"), [*CASES, ("nucleo_l4r5", "gcc", "int16")])
+def test_kernels_wider_than_their_images(fast, board, toolchain, dtype, tmp_path):
+    network = Network(len(board), dtype)
+    dice, outputs = Dice(network.random), []
+    for _ in range(14):
+        x = network.input((1, dice(1, 2, 3), dice(1, 2, 4), depth := dice(1, 2, 3, 4, 6, 8)))
+        stride, dilation = dice(((1, 1), (1, 1)), ((2, 2), (1, 1)), ((1, 1), (2, 3)))
+        kernel = dice(2, 3, 5, 7), dice(2, 3, 6, 7)
+        outputs.append(network.conv(x, depth * dice(1, 2), kernel, stride, dilation, groups=dice(1, None)))
+    assert "conv" not in kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain)
+
+
+def test_taps_that_lie_only_on_padding_cost_nothing(fast, tmp_path):
+    network = Network()
+    x = network.input((1, 2, 2, 64))
+    outputs = [network.conv(x, 64, (side, side), groups=None) for side in (3, 7)]
+    small, large = fast.run(network.save(tmp_path / "m.tflite", *outputs), "nucleo_l4r5").layers
+    assert large.cycles < 1.2 * small.cycles

@@ -35,7 +35,7 @@ def fastest(
     if tuning.core == "m0plus":
         variants = m0.variants(operation, tuning, room)
     elif isinstance(operation, Convolution) and not operation.input.is_float:
-        variants = _on_dsp(operation, tuning, room, shared)
+        variants = _on_dsp(convolution.trimmed(operation), tuning, room, shared)
     else:
         variants = tuned.variants(operation, tuning)
     allowed = room + _bytes_taken(operation, operation.lower()) if tuning.goal == "memory" else math.inf
@@ -45,7 +45,7 @@ def fastest(
         return (
             unlike,
             max(_bytes_taken(operation, calls), allowed),
-            expected_cycles(calls, tuning) + _fetching(calls),
+            expected_cycles(calls, tuning) + sum(_fetching(call, tuning) for call in calls),
         )
 
     return min(variants, key=cost, default=None)
@@ -72,11 +72,11 @@ def sharing_weights(operations: list[Operation]) -> set[Operation]:
     return {conv for convs in users.values() if scalings(convs) > 1 for conv in convs}
 
 
-def _fetching(calls: list[Call]) -> int:
-    """Code has to come from flash too, at about two cycles an instruction."""
-    return 2 * sum(
-        len(each.lines) for call in calls for each in call.arguments.values() if isinstance(each, Routine)
-    )
+def _fetching(call: Call, tuning: Tuning) -> int:
+    """Code has to come from flash too, at about two cycles an instruction; again and again, if a loop is long."""
+    routines = [each for each in call.arguments.values() if isinstance(each, Routine)]
+    again = max((each.refetched(tuning.code_cache_bytes) / each.instructions for each in routines), default=0)
+    return 2 * sum(len(each.lines) for each in routines) + tuning.refetching(again * call.instructions)
 
 
 def expected_cycles(calls: list[Call], tuning: Tuning) -> int:

@@ -19,10 +19,14 @@ M0_PER_MAC, M0_PER_OUTPUT = 5, 36  # instructions
 
 def planes_on_dsp(conv: Convolution, channels: Channels, tuning: Tuning, room: int) -> Iterator[list[Call]]:
     window = conv.window.lengthways()
-    if window.dilation[1] == 1 and window.kernel[1] <= WIDEST:
+    phases = window.dilation[1]
+    in_phase = phases == 1 or (window.stride[1] == 1 and window.before[1] % phases == 0)
+    if in_phase and window.kernel[1] <= WIDEST:
         rows = (channels.gain * channels.weights).reshape(conv.out_channels, *window.kernel)
         halves = np.pad(rows, ((0, 0), (0, 0), (0, rows.shape[2] % 2))).astype("<i2")
-        plane = Plane(window, _pitch(conv), conv.out_channels * channels.scaling.size, channels.scaling)
+        plane = Plane(
+            window, _pitch(conv, tuning), conv.out_channels * channels.scaling.size, channels.scaling
+        )
         yield from _calls(conv, channels.stream(1, list(halves)), plane_routine(plane, tuning), tuning, room)
 
 
@@ -45,10 +49,12 @@ def scaling_on_m0(conv: Convolution) -> tuple[Array, Array, bool]:
     return multipliers, shifts, bool((shifts < 0).all())
 
 
-def _pitch(conv: Convolution) -> int:
+def _pitch(conv: Convolution, tuning: Tuning) -> int:
+    """A routine has a run of whole words for each phase of a dilation."""
     window = conv.window.lengthways()
     width = (window.out[1] - 1) * window.stride[1] + window.span(1)
-    return width + width % 2
+    unit = 2 if tuning.core == "m0plus" else 2 * window.dilation[1]
+    return width + -width % unit
 
 
 def _band(conv: Convolution, tuning: Tuning, room: int) -> tuple[int, int, int] | None:
@@ -57,7 +63,7 @@ def _band(conv: Convolution, tuning: Tuning, room: int) -> tuple[int, int, int] 
     blocks = window.in_blocks(conv.pooled)
     for bands in range(1, blocks.out[0] + 1):
         rows = -(-blocks.out[0] // bands) * conv.pooled[0]
-        nbytes = 2 * _pitch(conv) * ((rows - 1) * window.stride[0] + window.span(0))
+        nbytes = 2 * _pitch(conv, tuning) * ((rows - 1) * window.stride[0] + window.span(0))
         lead = blocks.band_lead(*conv.pixel_bytes, rows // conv.pooled[0])
         fits = nbytes + min(lead, conv.output.nbytes) - conv.leads[conv.input] <= room
         fits &= conv.input.nbytes + conv.output.nbytes <= tuning.band_bytes * bands
@@ -79,12 +85,16 @@ def _calls(
         "words": len(stream) // count,
         "shrinks": routine is None and scaling_on_m0(conv)[2],
         "band": rows,
-        "pitch": _pitch(conv),
+        "pitch": _pitch(conv, tuning),
         "plane": Scratch(nbytes + (0 if routine else 4 * window.taps)),
         "routine": routine,
         "output": conv.output,
     }
-    in_c = -(-window.out[0] // rows) * conv.in_channels * (2 * nbytes + 8 * rows + 40)
+    copied = min((rows - 1) * window.stride[0] + window.span(0), window.size[0])
+    copying = (
+        copied * (5 * window.size[1] // 2 + 7 * window.dilation[1]) if routine else 2 * nbytes + 8 * rows
+    )
+    in_c = -(-window.out[0] // rows) * conv.in_channels * (copying + 40)
     in_c += 0 if routine else M0_PER_MAC * conv.macs + M0_PER_OUTPUT * conv.output.size
     instructions, scheduled = (count * routine.instructions, count * routine.cycles) if routine else (0, 0)
     cycles = scheduled + tuning.cycles(in_c)

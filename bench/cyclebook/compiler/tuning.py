@@ -29,17 +29,18 @@ class Tuning:
     hit_wait: float
     quick_bytes: int  # the largest arena that lies in a RAM with no waits
     has_fpu: bool
+    code_cache_bytes: int
     band_bytes: float = math.inf  # of input and output, for a kernel that visits them once for each channel
 
     @classmethod
     def of(cls, board: Board, goal: Goal) -> Self:
-        (code, data), timing = board.cache_bytes, board.timing
+        (cache, data), timing = board.cache_bytes, board.timing
         # A cache with few ways needs slack.
-        code = min(max(code * 3 // 4, SMALLEST_LOOP), LARGEST_LOOP)
+        code = min(max(cache * 3 // 4, SMALLEST_LOOP), LARGEST_LOOP)
         whole_words = bool(timing and timing.error_correction)
         code = LOOP_FOR_SIZE if goal == "size" else code
         waits, has_fpu = _flash_waits(board), board.fpu != "none"
-        return cls(board.core, goal, code, data, whole_words, *waits, _quick_bytes(board), has_fpu)
+        return cls(board.core, goal, code, data, whole_words, *waits, _quick_bytes(board), has_fpu, cache)
 
     def for_arena(self, nbytes: int) -> Self:
         """An arena in a slow RAM is quick only through the data cache."""
@@ -57,6 +58,14 @@ class Tuning:
 
     def cycles(self, instructions: float) -> int:
         return round(instructions * CYCLES_PER_INSTRUCTION[self.core])
+
+    def refetching(self, instructions: float) -> int:
+        """The cycles lost by instructions that the cache has dropped. The prefetch hides a quarter of the wait."""
+        return round(instructions * (WORD - 1) * self.miss_wait) if self.code_cache_bytes else 0
+
+    def pushed_out(self, instructions: int) -> int:
+        """The cycles lost in each turn of a loop with so much code."""
+        return self.refetching(instructions) if WORD * instructions > self.code_cache_bytes else 0
 
     def waits(self, nbytes: int, readings: int, in_a_row: int = 1) -> int:
         """The cycles lost in all but the first reading of some weights. Each is used `in_a_row` times while cached."""

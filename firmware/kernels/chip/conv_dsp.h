@@ -6,7 +6,6 @@
 #ifndef CB_CONV_DSP_H
 #define CB_CONV_DSP_H
 
-#include "copy.h"
 #include "dsp.h"
 
 typedef cb_conv_params cb_conv_dsp_params;
@@ -29,7 +28,8 @@ CB_INLINE cb_word *cb_put_four(struct cb_gathering how, uint32_t word, uint32_t 
     return patch + 2 * how.tile_pixels;
 }
 
-/* A window is rows x runs runs of `length` neighbouring values. The whole fours of each come first. */
+/* A window is rows x runs runs of `length` neighbouring values. The whole fours of each come first.
+ * A last two values go in the even places, which one multiply takes. */
 CB_INLINE void cb_gather_runs(struct cb_gathering how, const int8_t *corner, int32_t rows, int32_t row_bytes,
                               int32_t runs, int32_t run_bytes, int32_t length, cb_word *patch)
 {
@@ -43,11 +43,12 @@ CB_INLINE void cb_gather_runs(struct cb_gathering how, const int8_t *corner, int
     if (whole == length)
         return;
     uint64_t spare = 0;
-    int32_t count = 0;
+    int32_t count = 0, left = rows * runs * (length - whole);
     CB_UNROLL(10) for (int32_t row = 0; row < rows; row++)
         CB_UNROLL(5) for (int32_t run = 0; run < runs; run++)
             CB_UNROLL(3) for (int32_t i = whole; i < length; i++) {
                 const int32_t value = cb_get(corner + row * row_bytes + run * run_bytes, size == 2 ? CB_INT16 : CB_UINT8, i);
+                count += --left == 0 && count == 1;
                 spare |= size == 2 ? (uint64_t)(uint16_t)value << 16 * count : (uint32_t)value << 8 * count;
                 if (++count == 4) {
                     patch = cb_put_four(how, (uint32_t)spare, (uint32_t)(spare >> 32), patch);
@@ -59,19 +60,47 @@ CB_INLINE void cb_gather_runs(struct cb_gathering how, const int8_t *corner, int
         cb_put_four(how, (uint32_t)spare, (uint32_t)(spare >> 32), patch);
 }
 
-/* Copies a window that reaches into the padding, so that it can be gathered like any other. */
+CB_INLINE uint32_t cb_padding(const cb_conv_params *p)
+{
+    return p->in_type == CB_INT16 ? 0 : (uint8_t)p->in_zero * 0x1010101u;
+}
+
+/* Copies a window that reaches into the padding, so that it can be gathered like any other.
+ * It goes by whole words, so up to three bytes too many are read and written. */
 CB_INLINE void cb_copy_padded(const cb_conv_params *p, const int8_t *image, int32_t top, int32_t left, int8_t *copy)
 {
     const int32_t size = cb_size(p->in_type), bytes = p->in_channels / p->groups * size;
-    const int32_t unit = bytes % 4 ? size : 4;
-    const uint32_t padding = size == 2 ? 0 : (uint8_t)p->in_zero * 0x1010101u;
-    for (int32_t ky = 0, y = top; ky < p->kernel_h; ky++, y += p->dilation_h)
-        for (int32_t kx = 0, x = left; kx < p->kernel_w; kx++, x += p->dilation_w, copy += bytes)
-            if (cb_within(y, p->in_h) && cb_within(x, p->in_w))
-                cb_copy_run(image + (y * p->in_w + x) * p->in_channels * size, copy, bytes, unit);
+    const uint32_t padding = cb_opaque(cb_padding(p));
+    CB_UNROLL(1) for (int32_t ky = 0, y = top; ky < p->kernel_h; ky++, y += p->dilation_h)
+        CB_UNROLL(5) for (int32_t kx = 0, x = left; kx < p->kernel_w; kx++, x += p->dilation_w, copy += bytes) {
+            const int8_t *from = image + (y * p->in_w + x) * p->in_pitch * size;
+            const int inside = cb_within(y, p->in_h) && cb_within(x, p->in_w);
+            if (bytes == 1)
+                *copy = inside ? *from : (int8_t)padding;
+            else if (inside)
+                CB_UNROLL(4) for (int32_t i = 0; i < bytes; i += 4)
+                    *(cb_unaligned_word *)(copy + i) = cb_opaque(*(const cb_unaligned_word *)(from + i));
             else
-                for (int32_t i = 0; i < bytes / unit; i++)
-                    cb_put(copy, unit == 4 ? CB_INT32 : p->in_type, i, (int32_t)cb_opaque(padding));
+                CB_UNROLL(4) for (int32_t i = 0; i < bytes; i += 4)
+                    *(cb_unaligned_word *)(copy + i) = padding;
+        }
+}
+
+/* With whole fours in each pixel, such a window needs no copy. */
+CB_INLINE void cb_gather_taps(const cb_conv_params *p, struct cb_gathering how, const int8_t *image, int32_t top,
+                              int32_t left, cb_word *patch)
+{
+    const int32_t pixel = p->in_pitch * cb_size(p->in_type), depth = p->in_channels / p->groups;
+    const uint32_t padding = cb_opaque(cb_padding(p));
+    CB_UNROLL(1) for (int32_t ky = 0, y = top; ky < p->kernel_h; ky++, y += p->dilation_h)
+        CB_UNROLL(3) for (int32_t kx = 0, x = left; kx < p->kernel_w; kx++, x += p->dilation_w) {
+            if (cb_within(y, p->in_h) && cb_within(x, p->in_w))
+                cb_gather_runs(how, image + (y * p->in_w + x) * pixel, 1, 0, 1, 0, depth, patch);
+            else
+                CB_UNROLL(4) for (int32_t i = 0; i < depth / 4; i++)
+                    cb_put_four(how, padding, padding, patch + 2 * i * how.tile_pixels);
+            patch += depth / 2 * how.tile_pixels;
+        }
 }
 
 CB_INLINE void cb_gather_window(const cb_conv_params *p, struct cb_gathering how, const int8_t *image, int32_t top,
@@ -82,6 +111,8 @@ CB_INLINE void cb_gather_window(const cb_conv_params *p, struct cb_gathering how
     if (CB_IS_INSIDE(p, top, left)) {
         cb_gather_runs(how, image + (top * p->in_w + left) * pixel, p->kernel_h, p->dilation_h * p->in_w * pixel, runs,
                        p->dilation_w * pixel, length, patch);
+    } else if (depth % 4 == 0) {
+        cb_gather_taps(p, how, image, top, left, patch);
     } else {
         cb_copy_padded(p, image, top, left, copy);
         cb_gather_runs(how, copy, p->kernel_h, runs * length * size, runs, length * size, length, patch);

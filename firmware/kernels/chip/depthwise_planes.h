@@ -10,6 +10,7 @@ typedef cb_conv_params cb_depthwise_planes_params;
 struct cb_plane {
     cb_half *values;
     int32_t pitch;
+    int32_t phases; /* each row is so many runs, which take the columns in turn. That undoes a dilation */
     int32_t lift; /* added to each value. The Cortex-M0+ loads those with no sign more quickly */
 };
 
@@ -17,11 +18,16 @@ struct cb_plane {
 CB_INLINE void cb_copy_channel(const cb_conv_params *p, const int8_t *input, int32_t first, int32_t end, int32_t top,
                                struct cb_plane plane)
 {
+    const int32_t width = cb_min(p->in_w, plane.pitch - p->pad_w), whole = width / plane.phases;
     CB_UNROLL(1) for (int32_t y = first; y < end; y++) {
         const int8_t *from = input + y * p->in_w * p->in_pitch * cb_size(p->in_type);
-        cb_half *to = plane.values + (y - top) * plane.pitch + p->pad_w;
-        CB_UNROLL(8) for (int32_t x = 0; x < cb_min(p->in_w, plane.pitch - p->pad_w); x++)
-            to[x] = (int16_t)(cb_get(from, p->in_type, x * p->in_pitch) + plane.lift);
+        cb_half *to = plane.values + (y - top) * plane.pitch + p->pad_w / plane.phases;
+        for (int32_t phase = 0; phase < plane.phases; phase++, to += plane.pitch / plane.phases) {
+            CB_UNROLL(8) for (int32_t x = 0; x < whole; x++)
+                to[x] = (int16_t)(cb_get(from, p->in_type, (x * plane.phases + phase) * p->in_pitch) + plane.lift);
+            if (phase < width % plane.phases)
+                to[whole] = (int16_t)(cb_get(from, p->in_type, (whole * plane.phases + phase) * p->in_pitch) + plane.lift);
+        }
     }
 }
 
@@ -63,7 +69,7 @@ CB_KERNEL void cb_depthwise_planes(const cb_depthwise_planes_params *p, const in
                                    int32_t words, int32_t shrinks, int32_t band, int32_t pitch, cb_word *scratch,
                                    cb_routine *routine, int8_t *output)
 {
-    const struct cb_plane plane = {(cb_half *)scratch, pitch, routine ? 0 : -cb_lowest(p->in_type)};
+    const struct cb_plane plane = {(cb_half *)scratch, pitch, routine ? p->dilation_w : 1, routine ? 0 : -cb_lowest(p->in_type)};
     const int32_t multiplier = p->out_channels / p->in_channels;
     CB_UNROLL(1) for (int32_t row = 0; row < p->out_h; row += band) {
         const int32_t rows = cb_min(band, p->out_h - row), top = row * p->stride_h - p->pad_h;

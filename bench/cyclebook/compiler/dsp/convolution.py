@@ -18,8 +18,10 @@ from cyclebook.compiler.tuning import SMALLEST_LOOP, Tuning
 from cyclebook.model.call import Arguments, Call, Routine, Scratch
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.tensor import Array
+from cyclebook.model.window import with_axis
 
 MOST_REPEATS = 8
+LEAST_LOSS = 0.03  # of a call, to be worth the memory for several tiles
 TINY_MACS = 256  # of a dense layer that may take longer to fetch than to run
 
 
@@ -53,7 +55,7 @@ def dense(conv: Convolution, channels: Channels, tuning: Tuning, shared: bool) -
 
 def convolution(conv: Convolution, channels: Channels, tuning: Tuning, room: int) -> Iterator[list[Call]]:
     """`room` is the scratch memory that costs the model nothing."""
-    channels = replace(as_signed(conv, channels), weights=channels.weights[:, _gathering_order(conv)])
+    channels = replace(as_signed(conv, channels), weights=_as_gathered(conv, channels.weights))
     pixels, window_bytes = conv.batches * conv.window.out_pixels, 8 * -(-channels.weights.shape[1] // 4)
     most = max(room // window_bytes, 1 if tuning.goal == "memory" else 2 if window_bytes > 2048 else 4)
     widest = max(min(pixels, most, 4) // conv.pool_taps, 1) * conv.pool_taps
@@ -65,9 +67,32 @@ def convolution(conv: Convolution, channels: Channels, tuning: Tuning, room: int
         # Where all the weights overflow the cache but one group's do not, visit each group for several tiles.
         all_bytes = tile.group_bytes * tile.out_channels // tile.channels
         overflows = all_bytes * 2 > tuning.cached_bytes and tuning.miss_wait > tuning.hit_wait
-        if overflows and tile.group_bytes * 8 <= tuning.cached_bytes * 7:
-            tile = replace(tile, repeats=max(min(most // pitch, pixels // pitch, MOST_REPEATS), 1))
+        several = replace(tile, repeats=max(min(most // pitch, pixels // pitch, MOST_REPEATS), 1))
+        tile = several if overflows and _stays_cached(tile, tuning) else tile
         yield [_gathering_call(conv, channels, tile, tuning)]
+        # Fewer, longer calls also help where gathering and multiplying push each other out of the code cache.
+        routine = tile_routine(tile, tuning)
+        if tile != several and _pushed_out(conv, routine, tuning) > LEAST_LOSS * routine.cycles:
+            yield [_gathering_call(conv, channels, several, tuning)]
+
+
+def _stays_cached(tile: Tile, tuning: Tuning) -> bool:
+    return tile.group_bytes * 8 <= tuning.cached_bytes * 7
+
+
+def _gathering_instructions(conv: Convolution) -> int:
+    window, runs, depth = conv.window, _runs(conv), conv.in_channels // conv.groups
+    each = 18 + 6 * (runs.size // 4) + 2 * len(runs) * (runs.shape[1] % 4)
+    on_edges = window.out_pixels - window.inside(0) * window.inside(1)
+    more = window.taps * (10 + (3 * -(-depth // 4) if depth % 4 else 0))
+    return conv.groups * conv.batches * (window.out_pixels * each + on_edges * more)
+
+
+def _pushed_out(conv: Convolution, routine: Routine, tuning: Tuning) -> int:
+    """The cycles that a call waits for its code, if that and the gathering do not fit the cache together."""
+    runs = _runs(conv)
+    gathering = 30 + 5 * min(runs.size // 4, 24) + 2 * len(runs) * (runs.shape[1] % 4)
+    return tuning.pushed_out(gathering + 30 * conv.window.is_padded + len(routine.lines))
 
 
 def as_signed(conv: Convolution, channels: Channels) -> Channels:
@@ -88,6 +113,7 @@ def _tile(conv: Convolution, channels: Channels, pixels: int, group: int, pitch:
         packing_of(channels),
         channels.scaling,
         pooled=conv.pool_taps,
+        ends_early=conv.weights.filters[0].size % 4 in ((1, 2) if pitch else (1,)),
     )
 
 
@@ -100,36 +126,38 @@ def _gathering_call(conv: Convolution, channels: Channels, tile: Tile, tuning: T
         _rows(channels, first, tile.out_channels) for first in range(0, conv.out_channels, tile.out_channels)
     )
     stream = np.concatenate([weight_stream(group, tile) for group in by_group])
-    length, padded = channels.weights.shape[1], conv.window.is_padded
+    copies = conv.window.is_padded and conv.in_channels // conv.groups % 4 > 0
+    copy_bytes = copies * (conv.weights.filters[0].size * conv.input.dtype.itemsize + 3)
     patch_bytes = tile.repeats * tile.steps * tile.step_bytes
     arguments: Arguments = {
         "input": conv.source.of(conv.input),
         "weights": stream,
         "group_words": len(stream) // conv.groups,
         "paired": tile.packing == Packing.PAIRED,
-        "patches": Scratch(patch_bytes + padded * length * conv.input.dtype.itemsize),
+        "patches": Scratch(patch_bytes + copy_bytes),
         "tile_pixels": tile.pitch,
         "tiles": tile.repeats,
         "whole_tiles": whole,
         "last_tile": last,
         "output": conv.target.of(conv.output),
     }
-    gathering = (
-        conv.groups * pixels * (18 + 6 * tile.steps + 2 * (length % 4 if conv.window.taps == 1 else 0))
-    )
+    gathering = _gathering_instructions(conv)
     instructions = gathering + conv.groups * (
         tiles * whole.instructions // tile.repeats + (last.instructions if last else 0)
     )
     scheduled = conv.groups * (tiles * whole.cycles // tile.repeats + (last.cycles if last else 0))
-    cycles = scheduled + tuning.cycles(gathering)
+    pushed_out = conv.groups * tiles // tile.repeats * _pushed_out(conv, whole, tuning)
+    cycles = scheduled + tuning.cycles(gathering) + pushed_out
     leads = conv.leads if conv.groups == 1 else {}
-    waits = conv.groups * tuning.waits(stream.nbytes // conv.groups, tiles + bool(rest), tile.repeats)
+    in_a_row = tile.repeats if _stays_cached(tile, tuning) else 1
+    waits = conv.groups * tuning.waits(stream.nbytes // conv.groups, tiles + bool(rest), in_a_row)
     return Call(
         "conv_dsp",
         conv.params(),
         arguments,
         instructions,
         leads,
+        overread=3 * copies,
         cycles=cycles,
         waits=waits,
         scheduled=scheduled,
@@ -146,13 +174,36 @@ def _rows(channels: Channels, first: int, count: int) -> Channels:
     )
 
 
-def _gathering_order(conv: Convolution) -> Array:
-    """As conv_dsp.h gathers: the whole fours of each run of neighbouring inputs, and then what each left over."""
+def _runs(conv: Convolution) -> Array:
+    """A window's inputs by number, with a row for each run of neighbours."""
     depth, window = conv.in_channels // conv.groups, conv.window
     joined = conv.groups == 1 and window.dilation[1] == 1
-    runs = np.arange(window.taps * depth).reshape(-1, depth * (window.kernel[1] if joined else 1))
+    return np.arange(window.taps * depth).reshape(-1, depth * (window.kernel[1] if joined else 1))
+
+
+def _as_gathered(conv: Convolution, weights: Array) -> Array:
+    """As conv_dsp.h gathers: the whole fours of each run of neighbouring inputs, and then what each left over.
+
+    A last two have a gap between them, so that one half of a step takes both.
+    """
+    runs = _runs(conv)
     whole = runs.shape[1] // 4 * 4
-    return np.concatenate([runs[:, :whole].ravel(), runs[:, whole:].ravel()])
+    weights = weights[:, np.concatenate([runs[:, :whole].ravel(), runs[:, whole:].ravel()])]
+    return np.insert(weights, -1, 0, axis=1) if runs.size % 4 == 2 else weights
+
+
+def trimmed(conv: Convolution) -> Convolution:
+    """Without the rows and columns of taps that only ever lie on padding. Bands keep theirs, to share weights."""
+    window, filters = conv.window, conv.weights.filters
+    for axis in (0, 1) if window.is_padded and not conv.layer_pixels else ():
+        places = window.starts(axis)[:, None] + np.arange(window.kernel[axis]) * window.dilation[axis]
+        if len(used := np.flatnonzero(((places >= 0) & (places < window.size[axis])).any(axis=0))):
+            first = min(int(used[0]), window.before[axis] // window.dilation[axis])
+            filters = filters.take(range(first, used[-1] + 1), axis + 1)
+            kernel = with_axis(window.kernel, axis, filters.shape[axis + 1])
+            before = with_axis(window.before, axis, window.before[axis] - first * window.dilation[axis])
+            window = replace(window, kernel=kernel, before=before)
+    return replace(conv, window=window, weights=replace(conv.weights, filters=filters))
 
 
 def as_one_group(conv: Convolution) -> Convolution:

@@ -51,6 +51,7 @@ class Tile:
     repeats: int = 1  # tiles that share each visit to a group's weights; r3 says where a call's tiles end
     apart: bool = False  # the biases and scaling come through r3, so that layers can share the weights
     pooled: int = 1  # pixels, of which only the largest is stored
+    ends_early: bool = False  # the last step has no weights for its second half
 
     @property
     def weight_bytes(self) -> int:
@@ -164,6 +165,8 @@ class _Generator:
             ):
                 for step in range(head, head + unroll):
                     self._step(step, channels, weights + step * weight_bytes)
+        if tile.ends_early:
+            self._step(tile.steps - 1, channels, weights + (tile.steps - 1) * weight_bytes, halves=1)
         each = 4 * tile.scaling.words
         with self._constants(weights + tile.steps * weight_bytes, each * channels) as (stream, first):
             for channel in range(channels):
@@ -199,23 +202,24 @@ class _Generator:
             2 if tile.packing != Packing.BYTES else 4
         )
         others = tile.channels * (tile.pixels * (3 + 2 * tile.scaling.shows_negatives) + 4) + 20
-        return unrolling(tile.steps, (self.tuning.code_bytes // INSTRUCTION_BYTES - others) // per_step)
+        room = self.tuning.code_bytes // INSTRUCTION_BYTES - others - tile.ends_early * per_step // 2
+        return unrolling(tile.steps - tile.ends_early, room // per_step)
 
-    def _step(self, step: int, channels: int, position: int) -> None:
+    def _step(self, step: int, channels: int, position: int, halves: int = 2) -> None:
         """The first step starts every pixel from the biases, which wait in the last pixel's sums."""
         code, size = self.code, self.tile.weight_bytes
         if self.tile.pixels == 1:
             values = self._vector(step)
             for channel, total in enumerate(self.sums[0][:channels]):
                 weights = None
-                for half in (0, 1):
+                for half in range(halves):
                     weights = self._weights(position + size * channel, half, weights)
                     code.emit("smlad", total, values[half], weights, total)
                 code.release(weights or "")
             code.release(*values)
             return
         held: list[str | None] = [None] * channels
-        for half in (0, 1):
+        for half in range(halves):
             column = [
                 self._weights(position + size * channel, half, held[channel]) for channel in range(channels)
             ]

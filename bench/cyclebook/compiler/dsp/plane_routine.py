@@ -1,7 +1,8 @@
 """Convolves one channel, which lies in a padded plane of int16. It suits large kernels.
 
 Each word of the plane holds two neighbours. An output whose window starts in mid-word takes its pairs from the
-facing halves of two words, which one PKHBT joins and SMLADX multiplies.
+facing halves of two words, which one PKHBT joins and SMLADX multiplies. With a dilation, each row of the plane is
+a run for each phase, within which the taps are neighbours again.
 """
 
 from dataclasses import dataclass
@@ -39,18 +40,40 @@ class _Generator:
         self.words = (self.window.kernel[1] + 1) // 2
 
     def generate(self) -> Routine:
-        code, (rows, columns), stride = self.code, self.window.out, self.window.stride
-        most = min(REGISTERS - self.words, MOST_SUMS) & ~1
-        width = min(range(most, 1, -2), key=lambda each: -(-columns // each) + 0.5 * bool(columns % each))
-        tiles, rest = divmod(columns, width)
-        self.pieces = bool(tiles) + bool(rest)
-        with code.loop(rows, {self.values: 2 * stride[0] * self.plane.pitch, self.stream: 0}, self.end):
-            if tiles:
-                with code.loop(tiles, {self.values: 2 * stride[1] * width, self.stream: 0}):
-                    self._tile(0, width)
-            if rest:
-                self._tile(2 * stride[1] * width * tiles, rest)
+        code, (rows, columns), phases = self.code, self.window.out, self.window.dilation[1]
+        (short, longer), run_bytes = divmod(columns, phases), 2 * self.plane.pitch // phases
+        # The first phases may have one output more than the others.
+        alike = [(0, longer, short + 1), (longer, phases - longer, short)]
+        alike = [(first, count, length) for first, count, length in alike if count and length]
+        self.pieces = sum(sum(map(bool, divmod(length, self._width(length)))) for _, _, length in alike)
+        row_bytes = 2 * self.window.stride[0] * self.plane.pitch
+        with code.loop(rows, {self.values: row_bytes, self.stream: 0}, self.end):
+            for first, count, length in alike:
+                with code.loop(count, {self.values: run_bytes, self.stream: 0}):
+                    self._run(first * run_bytes, length)
+            if phases > 1:
+                self._advance(columns - min(phases, columns))
         return code.finish(f"{self.window.kernel[0]} x {self.window.kernel[1]} taps over rows of one channel")
+
+    def _width(self, length: int) -> int:
+        most = min(REGISTERS - self.words, MOST_SUMS) & ~1
+        return min(range(most, 1, -2), key=lambda each: -(-length // each) + 0.5 * bool(length % each))
+
+    def _run(self, corner: int, length: int) -> None:
+        """The outputs of one phase of a row. It leaves the output's place at the next phase, or the next row."""
+        width, stride, phases = self._width(length), self.window.stride[1], self.window.dilation[1]
+        tiles, rest = divmod(length, width)
+        if tiles:
+            with self.code.loop(tiles, {self.values: 2 * stride * width, self.stream: 0}):
+                self._tile(corner, width)
+        if rest:
+            self._tile(corner + 2 * stride * width * tiles, rest)
+        if phases > 1:
+            self._advance(1 - length * phases)
+
+    def _advance(self, pixels: int) -> None:
+        output = self.code.restore(self.output)
+        self.code.spill(self.code.add(output, output, pixels * self.plane.out_pixel), self.output)
 
     def _tile(self, corner: int, count: int) -> None:
         code, plane, height = self.code, self.plane, self.window.kernel[0]
@@ -71,9 +94,10 @@ class _Generator:
                     self._row(sums, corner + row * row_bytes, 4 + 4 * row * self.words)
         emit_scaling(code, sums, from_stream(code, self.stream, 4 + 4 * height * self.words), plane.scaling)
         output = Pointer(code.restore(self.output))
+        step = self.window.dilation[1] * plane.out_pixel
         for index, value in enumerate(sums):
-            code.store(value, output, index * plane.out_pixel, plane.scaling.size)
-        code.move(output, count * plane.out_pixel)
+            code.store(value, output, index * step, plane.scaling.size)
+        code.move(output, count * step)
         code.spill(output.register, self.output)
         code.release(*sums)
 

@@ -20,6 +20,7 @@ from cyclebook.model.tensor import Array
 
 G = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]])
 TILES, GROUP, TERMS = 4, 2, 16  # as in conv_winograd.h
+TRANSFORM_CODE, COPY_CODE = 240, 60  # instructions
 FEWEST_PIXELS = 128
 DEPTHS = range(8, 129)
 ALWAYS_SPARE_BYTES = 4096
@@ -65,7 +66,11 @@ def winograd(conv: Convolution, channels: Channels, tuning: Tuning, room: int) -
         "routine": routine,
         "output": conv.target.of(conv.output),
     }
-    calls, around = -(-tiles // TILES), tiles * (60 + 220 * words)
+    on_edges = tiles - (window.inside(0) - 1) // 2 * ((window.inside(1) - 1) // 2) if window.is_padded else 0
+    calls, around = -(-tiles // TILES), tiles * (60 + 220 * words) + on_edges * TERMS * (4 + 2 * words)
+    # An edge's copy and the transform overflow a small cache, even without the routine.
+    pushed_out = calls * tuning.pushed_out(TRANSFORM_CODE + len(routine.lines))
+    pushed_out += on_edges * tuning.pushed_out(TRANSFORM_CODE + COPY_CODE)
     instructions, scheduled = calls * routine.instructions + around, calls * routine.cycles
     yield [
         Call(
@@ -75,7 +80,7 @@ def winograd(conv: Convolution, channels: Channels, tuning: Tuning, room: int) -
             instructions,
             {conv.input: lead},
             -conv.in_channels % 4,
-            scheduled + tuning.cycles(around),
+            scheduled + tuning.cycles(around) + pushed_out,
             scheduled=scheduled,
             waits=tuning.waits(stream.nbytes, calls),
         )
