@@ -109,6 +109,21 @@ def test_a_verdict_between_two_kernels_is_not_the_chips():
     assert rule.judge(None)["belongs_to"] == "kernels"
 
 
+def test_a_rule_with_no_evidence_has_no_verdict():
+    with pytest.raises(BadInput, match="None of these models can decide"):
+        Rule("r", "", "chip", "", True, lambda _: [at_most(1, "x", {})]).judge(None)
+
+
+def test_a_layer_with_no_macs_does_not_show_that_a_light_model_can_be_slow():
+    costs = {"add": (0, 0, 9000), "small": (10, 100, 200), "large": (20, 200, 400)}
+    rows = [
+        Row(name, "layers", {"params": params, "macs": macs, "bytes_moved": 1, "latency": cycles})
+        for name, (params, macs, cycles) in costs.items()
+    ]
+    claim = RULES["three-costs"].judge(Lab(None, "fast", None, rows=rows))["claims"][1]
+    assert (claim.verdict, claim.cases[0].case, claim.cases[0].value) == ("fails", "small over large", 0.5)
+
+
 class Guessed(Lab):
     """Stands in for the emulator, so that every experiment is built and worked through in a moment."""
 
@@ -128,7 +143,7 @@ class Guessed(Lab):
             self.template.layers[0].model_copy(update=dict(each) | {"cycles": 1}) for each in cost.layers
         ]
         window = load_model(run.model).inputs[0].shape[1]
-        stream = hop and self.template.stream.model_copy(update={"hop": hop, "window": window})
+        stream = hop and self.template.stream.model_copy(update={"hop": hop, "window": window, "saving": 2})
         return self.template.model_copy(update=dict(cost) | {"layers": layers, "stream": stream})
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from cyclebook.errors import need
 from cyclebook.results.records import RunResult
 from cyclebook.results.validation import Case, Claim, Owner, Verdict
 from cyclebook.study.validate.lab import Lab
@@ -40,6 +41,7 @@ class Rule:
         """The keys of a `RuleVerdict` that are the rule's own."""
         claims = [claim for claim in self.experiment(lab) if claim.cases]
         deciding = [claim for claim in claims if claim.verdict]
+        need(deciding, "None of these models can decide it. Give some whole networks, or no models.")
         verdicts = {claim.verdict for claim in deciding}
         owner, because = self.belongs_to, self.because
         if owner == "chip" and any(case.kernels for claim in deciding for case in claim.cases):

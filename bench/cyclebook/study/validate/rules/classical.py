@@ -8,11 +8,14 @@ import numpy as np
 from cyclebook.model.builder import start
 from cyclebook.model.tensor import Array
 from cyclebook.paths import MODELS
+from cyclebook.results.records import RunResult
 from cyclebook.results.validation import Claim
 from cyclebook.study.sweep import Run
 from cyclebook.study.validate.lab import Lab
 from cyclebook.study.validate.rules.claims import at_least, at_most, between, for_comparison, rule
 from cyclebook.study.validate.subjects import TEST_ROWS, digits, fitted
+
+NO_FPU = {"fpu": "none"}
 
 
 def _tumours() -> tuple[Array, Array]:
@@ -40,7 +43,10 @@ def _linear() -> dict[str, Run]:
     return {name: fitted(each, _tumours(), TEST_ROWS) for name, each in estimators.items()}
 
 
-@rule("chip", "A microsecond is a few hundred cycles at most. The flash and the RAM are our kernels' doing.")
+@rule(
+    "kernels",
+    "The flash and the RAM are our doing. A microsecond is a few hundred cycles on any of the chips.",
+)
 def small_boosting(lab: Lab) -> Iterator[Claim]:
     """30 boosted trees of depth 6 take a few kilobytes, almost no RAM, and often under a microsecond."""
     from sklearn.ensemble import GradientBoostingClassifier
@@ -58,7 +64,8 @@ def small_boosting(lab: Lab) -> Iterator[Claim]:
     }
     yield at_most(10, "flash, in KB", {name: each.flash_bytes / 1024 for name, each in found.items()})
     yield at_most(512, "peak SRAM, in bytes", {name: each.peak_sram_bytes for name, each in found.items()})
-    yield at_most(1, "latency, in µs", {name: each.latency_us for name, each in found.items()})
+    quickest = lab.measure(runs, optimize="speed")  # a build that gives up speed says nothing of it
+    yield at_most(1, "latency, in µs", {name: each.latency_us for name, each in quickest.items()})
     bare = lab.measure(runs, class_only=True)
     yield for_comparison("the same with --class-only", {name: each.latency_us for name, each in bare.items()})
 
@@ -89,22 +96,22 @@ def trees_skip_macs(lab: Lab) -> Iterator[Claim]:
     core = "m4" if lab.board.core == "m0plus" else lab.board.core
     able = lab if lab.board.fpu != "none" else lab.elsewhere(lab.board, core=core, fpu="single")
     plain = lab if lab.board.core == "m0plus" else lab.elsewhere("nucleo_g0b1")
-    trees, linear, network = _trees(), _linear(), {"network": start(8, 8, 16).conv(16, 3)}
-    no_fpu = {"fpu": "none"}
+    trees, network = _trees(), {"network": start(8, 8, 16).conv(16, 3)}
 
-    def gains(
-        runs: dict[str, Run], without: Lab, settings: object = None, **options: object
-    ) -> dict[str, float]:
-        quick, slow = able.measure(runs, **options), without.measure(runs, settings=settings, **options)
+    def gains(slow: dict[str, RunResult], quick: dict[str, RunResult]) -> dict[str, float]:
         return {name: each.cycles / quick[name].cycles for name, each in slow.items()}
 
-    networks_gain = plain.measure(network)["network"].cycles / able.measure(network)["network"].cycles
-    shares = {name: gain / networks_gain for name, gain in gains(trees, plain).items()}
-    yield at_most(1.1, "cycles with the FPU unused, over those with it", gains(trees, able, no_fpu))
-    yield at_most(0.5, "their speed-up from a Cortex-M0+, over an int8 convolution's", shares)
-    bare = gains(trees, able, no_fpu, class_only=True)
-    yield for_comparison("what trees gain from the FPU with --class-only", bare)
-    yield for_comparison("what linear models gain from the FPU", gains(linear, able, no_fpu))
+    def fpu_gains(runs: dict[str, Run], **options: object) -> dict[str, float]:
+        return gains(able.measure(runs, settings=NO_FPU, **options), able.measure(runs, **options))
+
+    # With the FPU unused on both sides, so that this claim is of the integer hardware alone.
+    integer_gains = gains(plain.measure(trees), able.measure(trees, settings=NO_FPU))
+    (networks_gain,) = gains(plain.measure(network), able.measure(network)).values()
+    shares = {name: gain / networks_gain for name, gain in integer_gains.items()}
+    yield at_most(1.1, "cycles with the FPU unused, over those with it", fpu_gains(trees))
+    yield at_most(0.5, "with no FPU, their speed-up from a Cortex-M0+ over an int8 convolution's", shares)
+    yield for_comparison("what trees gain from the FPU with --class-only", fpu_gains(trees, class_only=True))
+    yield for_comparison("what linear models gain from the FPU", fpu_gains(_linear()))
 
 
 @rule("model", "Nearly every mislabelled or borderline row becomes a support vector.")

@@ -30,9 +30,8 @@ def three_costs(lab: Lab) -> Iterator[Claim]:
     yield at_least(0.1, "share of the pairs that two costs order differently", opposed)
 
     params, macs, cycles = (_column(rows, name) for name in ("params", "macs", "latency"))
-    lighter = (
-        (params[:, None] <= params) & (macs[:, None] <= macs) & (macs > 0) & ~np.eye(len(rows), dtype=bool)
-    )
+    lighter = (params[:, None] <= params) & (macs[:, None] <= macs) & ~np.eye(len(rows), dtype=bool)
+    lighter[macs == 0] = False  # a lone pool or add is lighter than anything, and would prove nothing
     slowdowns = lighter * cycles[:, None] / cycles
     light, heavy = divmod(int(slowdowns.argmax()), len(rows))
     worst = {f"{rows[light].model} over {rows[heavy].model}": slowdowns.max()} if lighter.any() else {}

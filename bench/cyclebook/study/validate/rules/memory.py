@@ -6,7 +6,7 @@ from cyclebook.model.builder import Node, start
 from cyclebook.results.validation import Claim
 from cyclebook.study.validate.lab import Lab
 from cyclebook.study.validate.rules.blocks import with_and_without_skips
-from cyclebook.study.validate.rules.claims import at_least, at_most, between, ratios, rule
+from cyclebook.study.validate.rules.claims import Values, at_least, at_most, between, ratios, rule
 from cyclebook.study.validate.rules.costs import neural
 
 
@@ -27,19 +27,19 @@ def residual_memory(lab: Lab) -> Iterator[Claim]:
     yield at_least(1.05, "peak SRAM with the skip over that without", ratios(pairs, "peak_sram_bytes"))
 
 
-@rule("model", "It follows from the activations' sizes.")
+@rule("kernels", "The activations' sizes set it, and how far our planner lets them overlap.")
 def strided_stem(lab: Lab) -> Iterator[Claim]:
     """Downsampling early, with few channels, is what cuts peak SRAM."""
 
-    def cnn(shape: tuple[int, ...], stride: int = 1, late: int = 32) -> Node:
-        return start(*shape).conv(8, 3, stride).depthwise(3, 2 // stride).conv(8).pool().conv(late).mean()
+    def cnn(shape: tuple[int, ...], stride: int = 1, early: int = 8, late: int = 32) -> Node:
+        return start(*shape).conv(early, 3, stride).depthwise(3, 2 // stride).conv(8).pool().conv(late).mean()
 
-    inputs = {"32x32x3 image": (32, 32, 3), "40x40x1 image": (40, 40, 1), "256x6 signal": (256, 6)}
-    early = lab.pairs({name: (cnn(shape, stride=2), cnn(shape)) for name, shape in inputs.items()})
-    late = lab.pairs({name: (cnn(shape, late=8), cnn(shape)) for name, shape in inputs.items()})
-    yield at_most(
-        0.6, "peak SRAM with the stride in the stem, over one layer later", ratios(early, "peak_sram_bytes")
-    )
-    yield at_least(
-        0.9, "peak SRAM with a quarter of the late channels instead", ratios(late, "peak_sram_bytes")
-    )
+    def peaks(ours: dict[str, int], theirs: dict[str, int]) -> Values:
+        inputs = {"32x32x3 image": (32, 32, 3), "40x40x1 image": (40, 40, 1), "256x6 signal": (256, 6)}
+        pairs = {name: (cnn(shape, **ours), cnn(shape, **theirs)) for name, shape in inputs.items()}
+        return ratios(lab.pairs(pairs), "peak_sram_bytes")
+
+    strided = {"stride": 2}
+    yield at_most(0.6, "peak SRAM with the stride in the stem, over one layer later", peaks(strided, {}))
+    yield at_most(0.6, "with 8 channels in that stem, over 32", peaks(strided, strided | {"early": 32}))
+    yield at_least(0.9, "with a quarter of the late channels instead", peaks({"late": 8}, {}))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cyclebook.errors import BadInput
 from cyclebook.model.builder import Node, blocks, start
 from cyclebook.results.records import RunResult, StreamCost
 from cyclebook.results.validation import Claim
@@ -25,7 +26,9 @@ def _stream(result: RunResult) -> StreamCost:
 
 
 def _saving(result: RunResult) -> float:
-    return _stream(result).saving or 0  # none if the whole window does not fit
+    if (saving := _stream(result).saving) is None:
+        raise BadInput(f"A whole window does not fit {result.board}, so there is nothing to compare with.")
+    return saving
 
 
 @rule("model", "Its mean needs the whole of its input before anything after it can start.")
@@ -38,7 +41,7 @@ def squeeze_excite(lab: Lab) -> Iterator[Claim]:
     pair = {"inverted residual": (block(True), block(False))}
     whole, patched = lab.pairs(pair), lab.pairs(pair, optimize="memory")
     streamed = lab.pairs({"TCN, hop 8": (_tcn(128, squeeze=True).conv(4), _tcn(128).conv(4))}, stream=8)
-    savings = {name: _saving(a) / (_saving(b) or 1) for name, (a, b) in streamed.items()}
+    savings = {name: _saving(a) / _saving(b) for name, (a, b) in streamed.items()}
     yield at_most(1.05, "MACs with it over those without", ratios(whole, "macs"))
     yield at_most(0.5, "what streaming saves with it, over what it saves without", savings)
     yield at_least(1.25, "least peak SRAM with it over that without", ratios(patched, "peak_sram_bytes"))
@@ -52,14 +55,13 @@ def streaming(lab: Lab) -> Iterator[Claim]:
         "unpadded TCN": _tcn(128).conv(4),
         "padded TCN with a mean": _tcn(128, "causal").mean().dense(4),
     }
+    found = {hop: lab.measure(models, stream=hop) for hop in (1, 8, 32)}
     shares = {
-        f"{name}, hop {hop}": _saving(result) * hop / _stream(result).window
-        for hop in (1, 8, 32)
-        for name, result in lab.measure(models, stream=hop).items()
+        f"{name}, hop {hop}": _saving(each[name]) * hop / _stream(each[name]).window
+        for name in models
+        for hop, each in found.items()
     }
-    yield at_least(
-        0.7, "the saving over the overlap factor", dict(sorted(shares.items(), key=lambda each: each[0][0]))
-    )
+    yield at_least(0.7, "the saving over the overlap factor", shares)
 
 
 @rule("kernels", "We keep a whole window of the last streamed layer, even if only its newest step is read.")
