@@ -17,6 +17,7 @@ from cyclebook import ToolFault
 from cyclebook.board.catalog import bundled_boards
 from cyclebook.study.desk import Desk
 from cyclebook.study.latency import measure
+from cyclebook.study.latency.probes import Setting
 from cyclebook.target import chip, frames, harness, link
 from cyclebook.target.board import clock, flash
 from cyclebook.target.board.discover import find_board
@@ -82,7 +83,7 @@ def test_a_suite_runs_on_the_chosen_board_with_a_meter_and_is_never_cached(desk,
 def test_a_table_is_measured_on_the_board(desk, tmp_path, monkeypatch):
     def small(board, count):
         ends = (cyclebook.start(40).dense(8 * n + 8).softmax() for n in range(count))
-        return [(cyclebook.Network(end), board) for end in ends]
+        return [Setting(cyclebook.Network(end), board) for end in ends]
 
     monkeypatch.setattr(measure, "probe_networks", small)
     monkeypatch.setattr(measure, "FEWEST_NETWORKS", 5)

@@ -59,7 +59,11 @@ class BoardCostResult(AnalyticCost):
     latency_us: float
     peak_sram_bytes: int
     flash_bytes: int
+    # How far a run's figure may be from each of those, either way.
+    peak_sram_margin_bytes: int = 0
+    flash_margin_bytes: int = 0
     fits: bool
+    fit_is_sure: bool = True  # or it is within the margin of a memory's size
     why_not: str | None
     table: TableSummary | None = None  # that priced the cycles; none for a classical model
     warnings: list[str] = Field(default=[])

@@ -1,114 +1,123 @@
 """What a model would cost on a board: its compiled program, priced by the board's latency table, with no build."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 from cyclebook.board.schema import Board
-from cyclebook.compiler.program import Program, compile_graph, constant_bytes
+from cyclebook.compiler.program import Program, compile_graph
+from cyclebook.compiler.source import Source
 from cyclebook.cost.advice import advise
 from cyclebook.cost.analytic import analyse
 from cyclebook.model.classical.build import ClassicalGraph
 from cyclebook.model.graph import Graph
-from cyclebook.results.latency import TableSummary
 from cyclebook.results.records import BoardCostResult
 from cyclebook.study.classical import build_keys, library_bytes, usual_cycles
 from cyclebook.study.compile import compile_to_fit, options_for
+from cyclebook.study.fit import Demand, demands
 from cyclebook.study.latency.by_kernel import work_by_step
-from cyclebook.study.latency.footprint import code_of, frames_of
-from cyclebook.study.latency.prices import Piece, priced
+from cyclebook.study.latency.footprint.counted import routine_bytes, weight_bytes
+from cyclebook.study.latency.footprint.predict import Footprint
+from cyclebook.study.latency.prices import Piece
 from cyclebook.study.latency.store import table_for
-from cyclebook.study.latency.table import PriceList
-from cyclebook.toolchain.layout import (
-    CODE_BYTES_PER_KERNEL,
-    HARNESS_FLASH_BYTES,
-    SMALLER,
-    DoesNotFit,
-    does_not_fit,
-    estimate_code_bytes,
-    subject_of,
-)
+from cyclebook.study.latency.table import LatencyTable, PriceList
+from cyclebook.toolchain.layout import CODE_BYTES_PER_KERNEL, DoesNotFit
 
 # Round figures, for what no table has measured.
 SOFT_FLOAT_SLOWDOWN = 15
-USUAL_STACK_BYTES = 100
+CLASSICAL_CODE_MARGIN, CLASSICAL_STACK_BYTES, CLASSICAL_STACK_MARGIN = 1000, 100, 200
 NEGLIGIBLE = 0.05  # of the cycles: less than this outside the table gets no warning
 MOST_NAMED = 3
 RUN_IT = "`cyclebook run` measures it."
 
 
-@dataclass(frozen=True)
-class _Estimate:
-    cycles: list[int]  # by step
-    code_bytes: int
-    stack_bytes: int
-    table: TableSummary | None = None
-    warnings: list[str] = field(default_factory=list)
-
-
 def estimate_for(graph: Graph, board: Board, optimize: str, event: int | None) -> BoardCostResult:
     analytic = analyse(graph)
     cost: dict[str, Any] = {"model": graph.name, **asdict(analytic)}
-    options, why_not = options_for(graph, optimize), None
-    try:
-        program = compile_to_fit(graph, board, options, _check_flash)
-    except DoesNotFit as refusal:
-        program, why_not = compile_graph(graph, board, options), str(refusal)
-    estimate = _estimate(program)
+    table = None if isinstance(graph, ClassicalGraph) else table_for(board)
+    footprint = cache(table.file.footprints.of if table else _classical_footprint)
+    program, why_not, doubts = _compiled(graph, board, optimize, footprint)
+    by_step, warnings = _network_cycles(program, table) if table else (_classical_cycles(program), [])
     by_layer = [0] * len(graph.layers)
-    for step, cycles in zip(program.steps, estimate.cycles, strict=True):
+    for step, cycles in zip(program.steps, by_step, strict=True):
         by_layer[step.index] += cycles
     for layer, cycles in zip(cost["layers"], by_layer, strict=True):
         layer["cycles"] = cycles
     cost["advice"] = list(map(asdict, advise(graph, analytic, by_layer, board.fpu != "none", event)))
-    sizes = {"code": estimate.code_bytes, "weights": constant_bytes(program.calls)}
-    copied = sum(size for part, size in sizes.items() if getattr(board.placement, part) != "flash")
     return BoardCostResult(
         **cost,
         board=board.name,
         cycles=sum(by_layer),
         **build_keys(program),
         latency_us=sum(by_layer) / board.clock.mhz,
-        peak_sram_bytes=program.plan.arena_bytes + estimate.stack_bytes + copied,
-        flash_bytes=sum(sizes.values()),
+        **_memory_keys(program, footprint(program)),
         fits=why_not is None,
+        fit_is_sure=not doubts,
         why_not=why_not,
-        table=estimate.table,
-        warnings=estimate.warnings,
+        table=table.about if table else None,
+        warnings=warnings + doubts,
     )
 
 
-def _estimate(program: Program) -> _Estimate:
-    return _classical(program) if isinstance(program.graph, ClassicalGraph) else _network(program)
+def _compiled(
+    graph: Graph, board: Board, optimize: str, footprint: Callable[[Program], Footprint]
+) -> tuple[Program, str | None, list[str]]:
+    """As `run` would compile it; why it does not fit; and why that verdict may be wrong."""
+    options, close = options_for(graph, optimize), list[Demand]()
+
+    def confirm(program: Program) -> list[Demand]:
+        needs = list(demands(program, footprint(program)))
+        if over := [each for each in needs if each.needed > each.size]:
+            close.extend(over if all(each.is_close for each in over) else [])
+            raise over[0].refusal(program)
+        return [each for each in needs if each.is_close]
+
+    try:
+        program, why_not = compile_to_fit(graph, board, options, confirm), None
+        close = confirm(program)
+    except DoesNotFit as refusal:
+        program, why_not = compile_graph(graph, board, options), str(refusal)
+    return program, why_not, [each.doubt(program) for each in close[:1]]
 
 
-def _check_flash(program: Program) -> None:
-    needed = constant_bytes(program.calls) + _estimate(program).code_bytes + HARNESS_FLASH_BYTES
-    if needed > (size := program.board.flash.size):
-        raise does_not_fit(
-            subject_of(program), f"about {needed:,} bytes, with the harness", "flash", size, SMALLER
-        )
+def _memory_keys(program: Program, footprint: Footprint) -> dict[str, Any]:
+    weights, code, stack, code_margin, stack_margin = footprint
+    placement = program.board.placement
+    has_weights, has_code = placement.weights != "flash", placement.code != "flash"
+    return {
+        "peak_sram_bytes": program.plan.arena_bytes + stack + has_weights * weights + has_code * code,
+        "peak_sram_margin_bytes": stack_margin + has_code * code_margin,
+        "flash_bytes": weights + code,
+        "flash_margin_bytes": code_margin,
+    }
 
 
-def _classical(program: Program) -> _Estimate:
-    cycles = [usual_cycles(step.calls, program.board) for step in program.steps]
-    stack = USUAL_STACK_BYTES + program.extra_stack_bytes
-    return _Estimate(cycles, estimate_code_bytes(program) + library_bytes(program), stack)
+def _classical_footprint(program: Program) -> Footprint:
+    source, has_thumb2 = Source(program), program.board.core != "m0plus"
+    # Its C and its library are guessed so roughly that all of both is in the margin.
+    guessed = CODE_BYTES_PER_KERNEL * sum(len(call.with_callbacks) for call in program.calls)
+    guessed += library_bytes(program)
+    routines = sum(routine_bytes(each, has_thumb2) for each in source.routines)
+    return Footprint(
+        weight_bytes(source),
+        routines + guessed,
+        CLASSICAL_STACK_BYTES + program.extra_stack_bytes,
+        CLASSICAL_CODE_MARGIN + guessed,
+        CLASSICAL_STACK_MARGIN,
+    )
 
 
-def _network(program: Program) -> _Estimate:
-    table, work = table_for(program.board), work_by_step(program)
-    prices, code, stack = table.file.by_kernel, table.file.code_bytes, table.file.stack_bytes
+def _classical_cycles(program: Program) -> list[int]:
+    return [usual_cycles(step.calls, program.board) for step in program.steps]
+
+
+def _network_cycles(program: Program, table: LatencyTable) -> tuple[list[int], list[str]]:
+    """By step, and why they may not hold."""
+    work, prices = work_by_step(program), table.file.by_kernel
     cycles = [round(sum(_cycles(piece, prices, program.board) for piece in pieces)) for pieces in work]
     cycles[0] += table.file.call_cycles
-    unmeasured = {"copy": float(CODE_BYTES_PER_KERNEL)}
-    return _Estimate(
-        cycles,
-        round(sum(priced(piece.terms, code.get(piece.kind, unmeasured)) for piece in code_of(program))),
-        max(frame + stack.get(kind, USUAL_STACK_BYTES) for kind, frame in frames_of(program).items()),
-        table.about,
-        [*table.doubts, *_outside(program, work, cycles, prices)],
-    )
+    return cycles, [*table.doubts, *_outside(program, work, cycles, prices)]
 
 
 def _cycles(piece: Piece, prices: PriceList, board: Board) -> float:

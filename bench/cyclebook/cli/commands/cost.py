@@ -65,6 +65,16 @@ def _basis(result: BoardCostResult) -> str:
     return f"from a table of {result.table.cycles_source} layers; {error}"
 
 
+def _margin(nbytes: int, part: str) -> str:
+    return f"give or take {nbytes:,} B, since the {part} is predicted"
+
+
+def _verdict(result: BoardCostResult) -> tuple[str, str, str]:
+    if not result.fit_is_sure:
+        return "Fits", "unsure", "only `cyclebook run` can tell"
+    return "Fits", "yes" if result.fits else "no", result.why_not or "in the chip's SRAM and flash"
+
+
 def _field(layer: LayerCost) -> str:
     return "x".join(map(str, layer.receptive_field or ()))
 
@@ -82,9 +92,9 @@ def show_cost(result: CostResult | BoardCostResult) -> None:
             ("Cycles", f"{result.cycles:,}", _basis(result)),
             *worst_facts(result),
             ("Latency", duration(result.latency_us), "from that estimate"),
-            ("Peak SRAM", f"{result.peak_sram_bytes:,} B", "the planned arena and an estimate of the stack"),
-            ("Flash", f"{result.flash_bytes:,} B", "the weights and an estimate of the code"),
-            ("Fits", "yes" if result.fits else "no", result.why_not or "in the chip's SRAM and flash"),
+            ("Peak SRAM", f"{result.peak_sram_bytes:,} B", _margin(result.peak_sram_margin_bytes, "stack")),
+            ("Flash", f"{result.flash_bytes:,} B", _margin(result.flash_margin_bytes, "code")),
+            _verdict(result),
         ]
     print_facts(title, facts)
     last = "Cycles" if isinstance(result, BoardCostResult) else "Field"

@@ -5,8 +5,8 @@ from cyclebook.compiler.program import Program, constant_bytes
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call
 from cyclebook.study.latency.caches import Caches, Reuse, caches_for
-from cyclebook.study.latency.calls import code_key, constants_of, kind_of, routines_of
-from cyclebook.study.latency.counts import Side, window_sizes
+from cyclebook.study.latency.calls import code_key, constants_of, kind_of, routines_of, sides_of
+from cyclebook.study.latency.counts import window_sizes
 from cyclebook.study.latency.loops import other_terms, window_terms
 from cyclebook.study.latency.prices import Piece, Terms
 from cyclebook.toolchain.layout import CODE_BYTES_PER_KERNEL, estimate_code_bytes
@@ -69,10 +69,7 @@ def _own_terms(call: Call, in_c: int, caches: Caches) -> tuple[Terms, dict[str, 
     if "kernel_h" not in p:
         terms["far inputs"] = caches.far * call.instructions / 4  # about as many as it reads
         return terms | other_terms(call, caches), {"instructions": call.instructions}
-    rows, columns = (
-        Side(*(int(p[f"{name}_{side}"]) for name in ("in", "out", "kernel", "stride", "dilation", "pad")))
-        for side in "hw"
-    )
+    rows, columns = sides_of(p)
     depth, channels = (int(p.get(key) or p["channels"]) for key in ("in_channels", "out_channels"))
     once = window_terms(call, rows, columns, depth, channels, caches)
     counted = {name: count * p.get("batches", 1) for name, count in once.items()}

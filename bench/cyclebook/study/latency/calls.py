@@ -1,8 +1,9 @@
 """What the table needs to know of a kernel call: its kind, its code and its constants."""
 
 from cyclebook.compiler.program import constant_of
-from cyclebook.model.call import Call, Routine, Type
+from cyclebook.model.call import Call, Params, Routine, Type
 from cyclebook.model.tensor import Array
+from cyclebook.study.latency.counts import Side
 
 
 def kind_of(call: Call) -> str:
@@ -27,3 +28,10 @@ def routines_of(call: Call) -> list[Routine]:
 
 def constants_of(call: Call) -> list[Array]:
     return [array for each in call.arguments.values() if (array := constant_of(each)) is not None]
+
+
+def sides_of(p: Params) -> tuple[Side, Side]:
+    """The rows and the columns of a sliding kernel's window."""
+    names = "in", "out", "kernel", "stride", "dilation", "pad"
+    rows, columns = (Side(*(int(p[f"{name}_{side}"]) for name in names)) for side in "hw")
+    return rows, columns

@@ -9,7 +9,6 @@ import numpy as np
 
 from cyclebook.board.catalog import BoardLike, Settings, load_board
 from cyclebook.board.schema import Board
-from cyclebook.compiler.program import constant_bytes
 from cyclebook.errors import BadInput, CyclebookError
 from cyclebook.model.builder import Network
 from cyclebook.model.files import load_model
@@ -19,17 +18,20 @@ from cyclebook.study.compile import compile_to_fit, options_for
 from cyclebook.study.desk import Desk
 from cyclebook.study.latency.by_kernel import work_by_step
 from cyclebook.study.latency.by_shape import caches_of, work_by_node
-from cyclebook.study.latency.footprint import code_of, frames_of
+from cyclebook.study.latency.footprint.fit import Built, fit_footprints
+from cyclebook.study.latency.footprint.specimens import specimen
 from cyclebook.study.latency.prices import Piece, fit, only_waits
-from cyclebook.study.latency.probes import COUNT, probe_networks
+from cyclebook.study.latency.probes import COUNT, Setting, probe_networks
 from cyclebook.study.latency.store import cached_path, check_replaceable, fingerprint, setup_of, write_table
 from cyclebook.study.latency.table import PriceList, TableFile
 from cyclebook.study.sweep import Run, Step, Workers, sweep
+from cyclebook.toolchain.compilers import toolchain_for
+from cyclebook.toolchain.firmware import build_firmware
 from cyclebook.toolchain.layout import DoesNotFit
 
 FEWEST_NETWORKS = 20
 FOLDS = 5
-DEEPEST_STACK = 400
+NETWORKS_PER_SPECIMEN = 5
 
 
 @dataclass
@@ -46,9 +48,7 @@ class Probe:
     run: RunResult
     by_kernel: list[Row]
     by_shape: list[Row]
-    code: list[Piece]
-    code_bytes: int
-    frames: dict[str, int]
+    built: Built
 
 
 def measure_table(
@@ -69,23 +69,32 @@ def measure_table(
     if not FEWEST_NETWORKS <= networks <= 10 * COUNT:
         raise BadInput(f"A table takes {FEWEST_NETWORKS} to {10 * COUNT:,} networks, not {networks}.")
     check_replaceable(path)
-    pairs = probe_networks(board, networks)
-    runs = [Run(network, board=where) for network, where in pairs]
+    drawn = probe_networks(board, networks)
+    runs = [Run(network, board=where, optimize=goal) for network, where, goal in drawn]
     found = sweep(runs, board, on=on, workers=workers, desk=desk, progress=progress)
     for each in found:
         if isinstance(each, CyclebookError) and not isinstance(each, DoesNotFit):
             raise each
-    probes = [
-        _probe(*pair, run) for pair, run in zip(pairs, found, strict=True) if isinstance(run, RunResult)
-    ]
-    if len(probes) < FEWEST_NETWORKS // 2:
-        raise BadInput(f"Only {len(probes)} of the networks fit {board.name}. Ask for more, with --networks.")
-    file = _table_from(probes, board, stamp)
+    measured = [(each, run) for each, run in zip(drawn, found, strict=True) if isinstance(run, RunResult)]
+    if len(measured) < FEWEST_NETWORKS // 2:
+        raise BadInput(
+            f"Only {len(measured)} of the networks fit {board.name}. Ask for more, with --networks."
+        )
+    probes, unrun = list[Probe](), list[Built]()
+    total = len(measured) + networks // NETWORKS_PER_SPECIMEN
+    for n in range(total):
+        if n < len(measured):
+            probes.append(_probe(*measured[n]))
+        else:
+            program = specimen(board, len(unrun))
+            unrun.append(Built.of(program, build_firmware(program, toolchain_for(board))))
+        progress(Step(n + 1, total, n, "The size of each function", "measured"))
+    file = _table_from(probes, unrun, board, stamp)
     write_table(file, path)
     return file.about.model_copy(update={"path": str(path)})
 
 
-def _table_from(probes: list[Probe], board: Board, stamp: str) -> TableFile:
+def _table_from(probes: list[Probe], unrun: list[Built], board: Board, stamp: str) -> TableFile:
     by_kernel, by_shape = [each.by_kernel for each in probes], [each.by_shape for each in probes]
     about = TableSummary(
         board=board.name,
@@ -98,28 +107,26 @@ def _table_from(probes: list[Probe], board: Board, stamp: str) -> TableFile:
         error=_held_out_error(by_kernel),
         error_from_shapes=_held_out_error(by_shape),
     )
-    sizes = [each.code_bytes for each in probes]
     return TableFile(
         about=about,
         by_kernel=_price_list(by_kernel),
         by_shape=_price_list(by_shape),
-        code_bytes=fit([each.code for each in probes], sizes, sizes),
-        stack_bytes=_stack_bytes(probes),
+        footprints=fit_footprints([each.built for each in probes] + unrun),
         call_cycles=_call_cycles([each.run for each in probes]),
     )
 
 
-def _probe(network: Network, board: Board, run: RunResult) -> Probe:
+def _probe(setting: Setting, run: RunResult) -> Probe:
+    network, board, goal = setting
     graph = load_model(network)
-    program = compile_to_fit(graph, board, options_for(graph))
+    program = compile_to_fit(graph, board, options_for(graph, goal))
+    firmware = build_firmware(program, toolchain_for(board))  # from the cache, unless a cluster ran it
     steps = zip(program.steps, work_by_step(program), strict=True)
     return Probe(
         run,
         [_row(pieces, [run.layers[step.index]]) for step, pieces in steps],
         _by_shape(network, board, iter(run.layers)),
-        code_of(program),
-        run.flash_bytes - constant_bytes(program.calls),
-        frames_of(program),
+        Built.of(program, firmware, run.memory.stack_bytes),
     )
 
 
@@ -179,16 +186,3 @@ def _call_cycles(runs: list[RunResult]) -> int:
     """It shows only in the shortest networks."""
     shortest = sorted(runs, key=lambda run: run.cycles)[: len(runs) // 20 + 1]
     return round(float(np.median([run.cycles - sum(each.cycles for each in run.layers) for run in shortest])))
-
-
-def _stack_bytes(probes: list[Probe]) -> dict[str, int]:
-    """Only the deepest call of a network shows, so each kind in turn takes the depth that best explains them all."""
-    kinds = sorted({kind for each in probes for kind in each.frames})
-    frames = np.array([[each.frames.get(kind, -np.inf) for kind in kinds] for each in probes])
-    measured, peaks = np.array([(each.run.memory.stack_bytes, each.run.peak_sram_bytes) for each in probes]).T
-    depths, tried = (measured[:, None] - frames).min(axis=0), np.arange(0, DEEPEST_STACK, 4)[:, None]
-    for column in [*range(len(kinds))] * 3:
-        others = np.delete(frames + depths, column, axis=1).max(axis=1)
-        errors = (abs(np.maximum(others, frames[:, column] + tried) - measured) / np.sqrt(peaks)).sum(axis=1)
-        depths[column] = np.median(tried[errors <= errors.min() + 1e-9])
-    return dict(zip(kinds, map(int, depths), strict=True))

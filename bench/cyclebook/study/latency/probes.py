@@ -5,18 +5,17 @@ leave, and its speed on what they leave in the caches.
 """
 
 import math
-import random
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TypeVar
+from typing import NamedTuple
 
 from cyclebook.board.catalog import load_board
 from cyclebook.board.schema import Board
+from cyclebook.compiler.tuning import Goal
 from cyclebook.errors import BadInput
 from cyclebook.model.builder import Network, Node, blocks, concat, start
 from cyclebook.model.builder.node import Size
-
-T = TypeVar("T")
+from cyclebook.study.latency.draws import Draws
 
 COUNT = 228
 OTHER_PRECISIONS = {1: "float32", 3: "hybrid", 5: "float_io", 6: "float32", 8: "int16"}  # of each eleven
@@ -28,16 +27,21 @@ FIRST_KERNELS: tuple[Size, ...] = 3, 3, 3, 3, 5, (10, 4), (4, 3), 8
 ODD_KERNELS: tuple[Size, ...] = 2, 5, (3, 1), (1, 5)
 
 
-def probe_networks(board: Board, count: int = COUNT) -> list[tuple[Network, Board]]:
-    """Each with the settings to run it under."""
+class Setting(NamedTuple):
+    network: Network
+    board: Board
+    goal: Goal = "speed"
+
+
+def probe_networks(board: Board, count: int = COUNT) -> list[Setting]:
     far, second = board, board.general_ram[1:2]
     if second and board.placement.arena == "auto":
         far = load_board(board, {"placement.arena": second[0]})
-    large = (
-        [(Network(x, name=f"large{n}"), board) for n, x in enumerate(_largest())] if count >= COUNT else []
-    )
+    large = [Setting(Network(x, name=f"large{n}"), board) for n, x in enumerate(_largest())]
+    large *= count >= COUNT
     return large + [
-        (_Probe(n, board).network(), board if n % FAR_EVERY else far) for n in range(count - len(large))
+        Setting(_Probe(n, board).network(), board if n % FAR_EVERY else far)
+        for n in range(count - len(large))
     ]
 
 
@@ -57,9 +61,10 @@ def _largest() -> Iterator[Node]:
     yield blocks.attention(blocks.attention(start(72, 24)), 3)
 
 
-class _Probe:
+class _Probe(Draws):
     def __init__(self, number: int, board: Board) -> None:
-        self.number, self.random = number, random.Random(f"0 {number}")
+        super().__init__(f"0 {number}")
+        self.number = number
         self.precision = OTHER_PRECISIONS.get(number % 11, "int8")
         # Other precisions are slower, and take more memory.
         self.thrift = 1 if self.precision in ("int8", "float_io") else 4
@@ -218,29 +223,3 @@ class _Probe:
             (2, lambda: self.normalised(x)),
             (1, lambda: other.activate(self.pick("sigmoid", "tanh", "relu"))),
         )
-
-    def normalised(self, x: Node) -> Node:
-        scale, shift = ([self.random.uniform(0.5, 1.5) for _ in range(x.channels)] for _ in range(2))
-        return x.batch_norm(scale, shift)
-
-    def channels(self, most: int = 640) -> int:
-        step = self.pick(8, 8, 8, 8, 4, 1) if most > 8 else 1
-        return step * math.ceil(self.size(min(4, most // 3), most) / step)
-
-    def activation(self) -> str | None:
-        return self.pick(*["relu"] * 6, *["relu6"] * 3, None, None, "swish", "hard_swish", "tanh")
-
-    def padding(self, x: Node, kernel: int) -> str:
-        return "valid" if min(x.shape[:-1]) > kernel and self.chance(0.3) else "same"
-
-    def size(self, least: int, most: int) -> int:
-        return round(least * math.pow(most / least, self.random.random()))
-
-    def chance(self, share: float) -> bool:
-        return self.random.random() < share
-
-    def pick(self, *choices: T) -> T:
-        return self.random.choice(choices)
-
-    def one_of(self, *choices: tuple[int, Callable[[], Node]]) -> Node:
-        return self.random.choices([make for _, make in choices], [odds for odds, _ in choices])[0]()

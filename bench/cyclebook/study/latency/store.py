@@ -18,7 +18,7 @@ from cyclebook.writing import replacing
 
 FILE_NAME = "latency.json"
 REMEDY = "`cyclebook table`, with the same --board and --set, measures one."
-TERMS = "by_kernel", "by_shape", "caches", "calls", "counts", "footprint", "loops"
+TERMS = "by_kernel", "by_shape", "caches", "calls", "counts", "loops", "footprint/functions"
 # All that decides a network's cycles, and what the table's terms mean. Trees have no part in it.
 SOURCES = (
     *((PACKAGE, pattern) for pattern in ("compiler/**/*.py", "model/operators/*.py", "timing/**/*.py")),

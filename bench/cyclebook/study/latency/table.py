@@ -15,6 +15,7 @@ from cyclebook.results.base import Result
 from cyclebook.results.latency import TableSummary
 from cyclebook.study.latency.by_shape import caches_of, work_by_node
 from cyclebook.study.latency.caches import Caches, caches_for
+from cyclebook.study.latency.footprint.predict import Footprints
 from cyclebook.study.latency.prices import WAITS, Piece, Prices, priced
 
 Cycles = NDArray[np.float64]
@@ -51,8 +52,7 @@ class TableFile(Result):
     about: TableSummary
     by_kernel: PriceList
     by_shape: PriceList
-    code_bytes: Prices
-    stack_bytes: dict[str, int]  # of each kind of call, without its routines'
+    footprints: Footprints
     call_cycles: int  # that an inference takes beyond its layers
 
 
