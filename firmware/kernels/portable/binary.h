@@ -3,6 +3,7 @@
 #define CB_BINARY_H
 
 #include "fixed_point.h"
+#include "soft_float.h"
 
 enum { CB_ADD, CB_SUB, CB_MUL, CB_DIV, CB_MINIMUM, CB_MAXIMUM, CB_SQUARED_DIFFERENCE, CB_PRELU };
 

@@ -3,6 +3,7 @@
 #define CB_CONVERT_H
 
 #include "fixed_point.h"
+#include "soft_float.h"
 
 typedef struct {
     int32_t count, in_type, in_zero, out_type, out_zero;

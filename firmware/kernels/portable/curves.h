@@ -3,6 +3,7 @@
 #define CB_CURVES_H
 
 #include "fixed_point.h"
+#include "soft_float.h"
 
 typedef union {
     float real;

@@ -3,6 +3,7 @@
 #define CB_MATMUL_H
 
 #include "fixed_point.h"
+#include "soft_float.h"
 
 typedef struct {
     int32_t count0, a_step0, b_step0, count1, a_step1, b_step1, count2, a_step2, b_step2;

@@ -2,6 +2,7 @@
 #ifndef CB_POOL_H
 #define CB_POOL_H
 
+#include "soft_float.h"
 #include "window.h"
 
 typedef struct {

@@ -3,6 +3,7 @@
 #define CB_REDUCE_H
 
 #include "fixed_point.h"
+#include "soft_float.h"
 
 enum { CB_MEAN, CB_SUM, CB_REDUCE_MAX, CB_REDUCE_MIN, CB_ARG_MAX, CB_ARG_MIN };
 

@@ -1,15 +1,16 @@
-/* Cyclebook kernels: float addition and multiplication for a core with no FPU, rounded as IEEE 754 asks.
+/* Cyclebook kernels: float arithmetic for a core with no FPU, rounded as IEEE 754 asks.
  *
- * The compiler calls these by name. They are static, so they serve this file alone, in place of the run-time
- * library's, which can take several times as long. */
+ * They serve this file alone, in place of the run-time library's, which can take several times as long. */
 #ifndef CB_SOFT_FLOAT_H
 #define CB_SOFT_FLOAT_H
 
+#include "soft_float_steps.h"
 #include "types.h"
 
 #if defined(__ARM_EABI__) && !defined(__ARM_FP)
 
 #define CB_RUN_TIME static __attribute__((used, noinline))
+#define CB_IN_ASSEMBLY CB_RUN_TIME __attribute__((naked, aligned(8)))
 #define CB_SIGN 0x80000000u
 #define CB_INFINITE 0x7F800000u
 #define CB_NAN 0x7FC00000u
@@ -31,22 +32,31 @@ CB_INLINE uint32_t cb_rounded(uint32_t sign, int32_t exponent, uint32_t bits)
     return sign + ((uint32_t)(exponent - 1) << 23) + (bits >> 8) + (((bits & 255) + (bits >> 8 & 1) + 127) >> 8);
 }
 
-CB_RUN_TIME uint32_t __aeabi_fmul(uint32_t a, uint32_t b)
+CB_INLINE int cb_either_is_nan(uint32_t a, uint32_t b)
+{
+    return a << 1 > CB_INFINITE << 1 || b << 1 > CB_INFINITE << 1;
+}
+
+/* Shifts a subnormal number up to where a leading one belongs, and gives the exponent that makes up for it. */
+CB_INLINE int32_t cb_normalise(uint32_t *bits, int32_t exponent)
+{
+    if (!exponent)
+        for (exponent = 1; !(*bits >> 23 & 1); exponent--)
+            *bits <<= 1;
+    return exponent;
+}
+
+CB_RUN_TIME uint32_t cb_any_product(uint32_t a, uint32_t b)
 {
     const uint32_t sign = (a ^ b) & CB_SIGN;
     int32_t ea = (int32_t)(a << 1 >> 24), eb = (int32_t)(b << 1 >> 24);
-    if (__builtin_expect((uint32_t)ea - 1 >= 254 || (uint32_t)eb - 1 >= 254, 0)) {
+    if ((uint32_t)ea - 1 >= 254 || (uint32_t)eb - 1 >= 254) {
         const int32_t zero = !(a << 1) || !(b << 1);
         if (ea == 255 || eb == 255)
-            return zero || a << 1 > CB_INFINITE << 1 || b << 1 > CB_INFINITE << 1 ? CB_NAN : sign | CB_INFINITE;
+            return zero || cb_either_is_nan(a, b) ? CB_NAN : sign | CB_INFINITE;
         if (zero)
             return sign;
-        if (!ea)
-            for (ea = 1; !(a >> 23 & 1); ea--)
-                a <<= 1;
-        if (!eb)
-            for (eb = 1; !(b >> 23 & 1); eb--)
-                b <<= 1;
+        ea = cb_normalise(&a, ea), eb = cb_normalise(&b, eb);
     }
     const int32_t exponent = ea + eb - 126;
     const uint32_t a_high = (a << 8 | CB_SIGN) >> 16, b_high = (b << 8 | CB_SIGN) >> 16;
@@ -55,7 +65,7 @@ CB_RUN_TIME uint32_t __aeabi_fmul(uint32_t a, uint32_t b)
     return bits >> 31 ? cb_rounded(sign, exponent, bits) : cb_rounded(sign, exponent - 1, bits << 1);
 }
 
-CB_RUN_TIME uint32_t __aeabi_fadd(uint32_t a, uint32_t b)
+CB_RUN_TIME uint32_t cb_any_sum(uint32_t a, uint32_t b)
 {
     if (a << 1 < b << 1) {
         const uint32_t larger = b;
@@ -63,7 +73,7 @@ CB_RUN_TIME uint32_t __aeabi_fadd(uint32_t a, uint32_t b)
     }
     int32_t ea = (int32_t)(a << 1 >> 24), eb = (int32_t)(b << 1 >> 24);
     uint32_t bits = (a << 8 | CB_SIGN) >> 1, other = (b << 8 | CB_SIGN) >> 1;
-    if (__builtin_expect(ea == 255 || !eb, 0)) {
+    if (ea == 255 || !eb) {
         if (ea == 255)
             return (a ^ b) == CB_SIGN ? CB_NAN : a;
         if (!(b << 1))
@@ -80,10 +90,111 @@ CB_RUN_TIME uint32_t __aeabi_fadd(uint32_t a, uint32_t b)
     return cb_rounded(a & CB_SIGN, ea, bits);
 }
 
-CB_RUN_TIME uint32_t __aeabi_fsub(uint32_t a, uint32_t b)
+#define CB_UNUSED __attribute__((unused))
+#define CB_ANSWER_BY(function) "push {r4, lr}\n bl " #function "\n pop {r4, pc}\n"
+#define CB_UNLESS_ORDINARY(exponent) "subs " exponent ", #64\n uxtb " exponent ", " exponent "\n cmp " exponent ", #125\n bhi 3f\n"
+#define CB_PACK_PRODUCT "lsrs r1, #7\n add r3, r12\n subs r3, #128\n lsls r0, r3, #23\n adds r0, r1\n bx lr\n"
+
+CB_IN_ASSEMBLY uint32_t cb_fmul(CB_UNUSED uint32_t a, CB_UNUSED uint32_t b)
 {
-    return __aeabi_fadd(a, b ^ CB_SIGN);
+    __asm__(".syntax unified\n lsrs r2, r0, #23\n lsrs r3, r1, #23\n mov r12, r2\n add r12, r3\n"
+            CB_UNLESS_ORDINARY("r2") CB_UNLESS_ORDINARY("r3") CB_MANTISSA("r0")
+            "lsls r1, #9\n lsrs r2, r1, #9\n muls r2, r0\n lsrs r1, #16\n lsrs r3, r0, #8\n muls r1, r3\n lsls r0, #7\n"
+            CB_IF_PRODUCT_MAY_TIE("2f") CB_PRODUCT("r0") CB_HALF_UP CB_PACK_PRODUCT
+            "2:" CB_PRODUCT("r0") CB_HALF_TO_EVEN CB_PACK_PRODUCT
+            "3:" CB_ANSWER_BY(cb_any_product));
 }
+
+/* r0 is the larger, and r2 and r3 are the two without their signs. */
+CB_IN_ASSEMBLY uint32_t cb_fadd(CB_UNUSED uint32_t a, CB_UNUSED uint32_t b)
+{
+    __asm__(".syntax unified\n lsls r2, r0, #1\n lsls r3, r1, #1\n cmp r2, r3\n bhs 1f\n"
+            "mov r3, r0\n mov r0, r1\n mov r1, r3\n lsls r2, r0, #1\n lsls r3, #1\n"
+            "1: lsrs r2, #24\n cmp r2, #254\n bhs 7f\n lsrs r3, #29\n beq 6f\n"
+            "mov r2, r0\n lsrs r0, #23\n lsrs r3, r1, #23\n subs r0, r3\n" CB_MANTISSA("r1")
+            "lsls r3, r0, #24\n bcs 2f\n lsrs r3, #29\n bne 5f\n" CB_PLUS("3f") "bx lr\n"
+            "2: lsrs r3, #29\n bne 5f\n" CB_MINUS("4f") "bx lr\n"
+            "3:" CB_GROWN "bx lr\n"
+            "4:" CB_SHRUNK("bx lr\n")
+            "5: mov r0, r2\n bx lr\n"
+            "6: lsls r3, r1, #1\n bne 7f\n cmp r2, #0\n beq 7f\n bx lr\n" /* zero is often added */
+            "7:" CB_ANSWER_BY(cb_any_sum));
+}
+
+CB_RUN_TIME uint32_t cb_fsub(uint32_t a, uint32_t b)
+{
+    return cb_fadd(a, b ^ CB_SIGN);
+}
+
+/* Just under 2^39 / mantissa, to 13 bits: a straight line, and two of Newton's steps. */
+CB_INLINE uint32_t cb_rough_inverse(uint32_t mantissa)
+{
+    const uint32_t top = (mantissa >> 8) + 1;
+    uint32_t guess = 92521 - (top * 241 >> 8);
+    guess = guess * (-(top * guess) >> 16) >> 15;
+    return guess * (-(top * guess) >> 16) >> 15;
+}
+
+/* Long division, in two digits of 12 bits. A digit that is too small leaves more for the next. */
+CB_RUN_TIME uint32_t cb_fdiv(uint32_t a, uint32_t b)
+{
+    const uint32_t sign = (a ^ b) & CB_SIGN;
+    int32_t ea = (int32_t)(a << 1 >> 24), eb = (int32_t)(b << 1 >> 24);
+    if (__builtin_expect((uint32_t)ea - 1 >= 254 || (uint32_t)eb - 1 >= 254, 0)) {
+        if (ea == 255 || !(b << 1))
+            return a << 1 == b << 1 || cb_either_is_nan(a, b) ? CB_NAN : sign | CB_INFINITE;
+        if (eb == 255 || !(a << 1))
+            return b << 1 > CB_INFINITE << 1 ? CB_NAN : sign;
+        ea = cb_normalise(&a, ea), eb = cb_normalise(&b, eb);
+    }
+    const uint32_t divisor = (b << 8 | CB_SIGN) >> 8, reciprocal = cb_rough_inverse(divisor);
+    uint32_t rest = (a << 8 | CB_SIGN) >> 8, quotient = 0;
+    if (rest < divisor)
+        rest <<= 1, ea--;
+    for (int32_t place = 0; place < 2; place++) {
+        const uint32_t digit = (rest >> 10) * reciprocal >> 17;
+        rest = (rest << 12) - digit * divisor, quotient = (quotient << 12) + digit;
+    }
+    while (rest >= divisor) {
+        rest -= divisor, quotient++;
+        __asm__("" : "+r"(rest)); /* or the compiler makes a division of the loop */
+    }
+    return cb_rounded(sign, ea - eb + 127, quotient << 7 | (rest != 0));
+}
+
+CB_RUN_TIME uint32_t cb_i2f(int32_t whole)
+{
+    if (!whole)
+        return 0;
+    uint32_t bits = whole < 0 ? -(uint32_t)whole : (uint32_t)whole;
+    int32_t exponent = 158;
+    CB_UNROLL(5) for (int32_t n = 4; n >= 0; n--)
+        if (!(bits >> (32 - (1 << n))))
+            bits <<= 1 << n, exponent -= 1 << n;
+    return cb_rounded((uint32_t)whole & CB_SIGN, exponent, bits);
+}
+
+/* An integer that is in the same order as the float. */
+CB_INLINE int32_t cb_float_rank(uint32_t bits)
+{
+    const int32_t negative = (int32_t)bits >> 31;
+    return ((int32_t)(bits << 1 >> 1) ^ negative) - negative;
+}
+
+#define CB_COMPARISON(name, relation)                                                                        \
+    CB_RUN_TIME int cb_fcmp##name(uint32_t a, uint32_t b)                                               \
+    {                                                                                                        \
+        return cb_float_rank(a) relation cb_float_rank(b) && !cb_either_is_nan(a, b);                        \
+    }
+CB_COMPARISON(lt, <)
+CB_COMPARISON(le, <=)
+CB_COMPARISON(gt, >)
+CB_COMPARISON(ge, >=)
+
+/* The names by which the compiler calls them. GCC would make a function of such a name global, even a static one. */
+#define CB_STAND_IN(name) ".weakref __aeabi_" #name ", cb_" #name "\n"
+__asm__(CB_STAND_IN(fmul) CB_STAND_IN(fadd) CB_STAND_IN(fsub) CB_STAND_IN(fdiv) CB_STAND_IN(i2f)
+        CB_STAND_IN(fcmplt) CB_STAND_IN(fcmple) CB_STAND_IN(fcmpgt) CB_STAND_IN(fcmpge));
 
 #endif
 #endif
