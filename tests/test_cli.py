@@ -94,6 +94,14 @@ def test_each_board_is_held_to_the_budget(verb):
     assert done.returncode == 1
 
 
+def test_a_predicted_flash_passes_its_budget_only_with_its_margin_to_spare():
+    (cost,) = cyclebook.cost_of(DIGITS, H743)
+    most = cost.flash_bytes + cost.flash_margin_bytes
+    tight, roomy = (command("cost", DIGITS, "-b", H743, "--max-flash-bytes", n) for n in (most - 1, most))
+    assert (tight.returncode, roomy.returncode) == (1, 0)
+    assert "unsure" in tight.stdout and "only `cyclebook run` can tell" in tight.stderr
+
+
 @pytest.mark.parametrize("name", ["stem_" + "x" * 90 + "_12", "stem_" + "層" * 60 + "_12"])
 def test_a_long_layer_name_keeps_both_ends_and_one_line(name, tmp_path):
     cyclebook.Network(cyclebook.start(8).dense(4, name=name)).save(tmp_path / "long.tflite")

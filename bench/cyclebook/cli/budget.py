@@ -1,6 +1,7 @@
 """What `run` and `cost` end with: their models side by side, each held to the budget that was given."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 
 from cyclebook.cli.console import err, out, print_table
 from cyclebook.cli.words import duration
@@ -21,11 +22,22 @@ def conclude(results: Sequence[Figures], budget: Budget, optimize: str, as_json:
         f"{result.model} on {result.board}: {problem}.{_remedy(key, optimize)}"
         for result in results
         for key, limit in budget.items()
-        for problem in broken_budgets(result, {key: limit})
+        for problem in broken_budgets(result, {key: limit}) or _doubts(result, {key: limit})
     ]
     for problem in problems:
         err.print(printable(f"Error: {problem}"), soft_wrap=True)
     return 1 if problems else 0
+
+
+def _doubts(result: Figures, budget: Budget) -> list[str]:
+    """A prediction passes only with its margin to spare, so that what passes here does not fail in `run`."""
+    if not isinstance(result, BoardCostResult):
+        return []
+    most = SimpleNamespace(
+        peak_sram_bytes=result.peak_sram_bytes + result.peak_sram_margin_bytes,
+        flash_bytes=result.flash_bytes + result.flash_margin_bytes,
+    )
+    return [f"at worst, {each}; only `cyclebook run` can tell" for each in broken_budgets(most, budget)]
 
 
 def _remedy(key: str, optimize: str) -> str:
@@ -45,6 +57,9 @@ def _show_side_by_side(results: Sequence[Figures], budget: Budget) -> None:
 
 
 def _fit(result: Figures, budget: Budget) -> str:
-    if isinstance(result, BoardCostResult) and not result.fits:
+    fits, is_sure = (result.fits, result.fit_is_sure) if isinstance(result, BoardCostResult) else (True, True)
+    if is_sure and not fits:
         return "no"
-    return "over budget" if broken_budgets(result, budget) else "yes"
+    if broken_budgets(result, budget):
+        return "over budget"
+    return "yes" if is_sure and not _doubts(result, budget) else "unsure"
