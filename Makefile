@@ -8,7 +8,7 @@ CYCLEBOOK := $(VENV)/python -m cyclebook
 BASELINE := benchmarks/baseline.jsonl
 RESULTS := build/results.jsonl
 
-.PHONY: commands tables predictions bench gate baseline classical test lint lint-workflow history mlperf silicon wide streaming validate evaluate search example energy speed lock
+.PHONY: picture commands tables predictions bench gate baseline classical test lint lint-workflow history mlperf silicon wide streaming validate evaluate search example energy speed lock
 
 ifeq ($(if $(SUITE),,$(BOARD)$(MODEL)),)
 bench: .venv/installed
@@ -100,6 +100,9 @@ predictions: .venv/installed-dev
 
 search: .venv/installed-dev .venv/installed-recipes
 	$(VENV)/python benchmarks/search.py $(ARGS)
+
+picture: .venv/installed-dev
+	$(VENV)/python benchmarks/picture.py
 
 history: .venv/installed-dev
 	$(VENV)/python benchmarks/history.py $(ARGS)

@@ -98,10 +98,12 @@ function memoryChart({ latest: { layers, buffers } }) {
   const live = (index) => sum(buffers.filter((b) => b.first <= index && index <= b.last).map((b) => b.nbytes));
   const peak = largest(indices, live);
   const end = (b) => b.offset + b.nbytes;
+  const reach = end(largest(buffers, end));
+  const overlap = live(peak) > reach ? ", with its output over its input" : "";
   const tickvals = few(indices, 14);
   const ticks = { tickvals, ticktext: tickvals.map((index) => label(nameOf(index))), tickangle: -35 };
   return {
-    note: `The buffers reach ${whole(end(largest(buffers, end)))} B. The most alive at once is ${whole(live(peak))} B, during ${nameOf(peak)}.`,
+    note: `The buffers reach ${whole(reach)} B. ${nameOf(peak)} uses the most: ${whole(live(peak))} B${overlap}.`,
     traces: [
       boxes("Activations", "blue", buffers.filter((b) => !b.scratch)),
       boxes("Scratch", "amber", buffers.filter((b) => b.scratch)),
