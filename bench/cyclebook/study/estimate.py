@@ -16,6 +16,7 @@ from cyclebook.results.records import BoardCostResult
 from cyclebook.study.classical import build_keys, library_bytes, usual_cycles
 from cyclebook.study.compile import compile_to_fit, options_for
 from cyclebook.study.fit import Demand, demands
+from cyclebook.study.latency.borrowing import SOFT_FLOAT_SLOWDOWN
 from cyclebook.study.latency.by_kernel import work_by_step
 from cyclebook.study.latency.footprint.counted import routine_bytes, weight_bytes
 from cyclebook.study.latency.footprint.predict import Footprint
@@ -25,7 +26,6 @@ from cyclebook.study.latency.table import LatencyTable, PriceList
 from cyclebook.toolchain.layout import CODE_BYTES_PER_KERNEL, DoesNotFit
 
 # Round figures, for what no table has measured.
-SOFT_FLOAT_SLOWDOWN = 15
 CLASSICAL_CODE_MARGIN, CLASSICAL_STACK_BYTES, CLASSICAL_STACK_MARGIN = 1000, 100, 200
 NEGLIGIBLE = 0.05  # of the cycles: less than this outside the table gets no warning
 MOST_NAMED = 3
@@ -36,7 +36,7 @@ def estimate_for(graph: Graph, board: Board, optimize: str, event: int | None) -
     analytic = analyse(graph)
     cost: dict[str, Any] = {"model": graph.name, **asdict(analytic)}
     table = None if isinstance(graph, ClassicalGraph) else table_for(board)
-    footprint = cache(table.file.footprints.of if table else _classical_footprint)
+    footprint = cache(table.footprint if table else _classical_footprint)
     program, why_not, doubts = _compiled(graph, board, optimize, footprint)
     by_step, warnings = _network_cycles(program, table) if table else (_classical_cycles(program), [])
     by_layer = [0] * len(graph.layers)
@@ -115,15 +115,15 @@ def _classical_cycles(program: Program) -> list[int]:
 def _network_cycles(program: Program, table: LatencyTable) -> tuple[list[int], list[str]]:
     """By step, and why they may not hold."""
     work, prices = work_by_step(program), table.file.by_kernel
-    cycles = [round(sum(_cycles(piece, prices, program.board) for piece in pieces)) for pieces in work]
+    cycles = [round(sum(_cycles(piece, table) for piece in pieces)) for pieces in work]
     cycles[0] += table.file.call_cycles
     return cycles, [*table.doubts, *_outside(program, work, cycles, prices)]
 
 
-def _cycles(piece: Piece, prices: PriceList, board: Board) -> float:
-    if piece.kind in prices.prices:
-        return prices.cycles(piece)
-    return piece.guess * (SOFT_FLOAT_SLOWDOWN if board.fpu == "none" and "float" in piece.kind else 1)
+def _cycles(piece: Piece, table: LatencyTable) -> float:
+    if piece.kind in table.file.by_kernel.prices:
+        return table.file.by_kernel.cycles(piece, table.borrowing)
+    return piece.guess * (SOFT_FLOAT_SLOWDOWN if table.board.fpu == "none" and "float" in piece.kind else 1)
 
 
 def _outside(

@@ -8,7 +8,7 @@ from cyclebook.study.latency.caches import Caches, Reuse, caches_for
 from cyclebook.study.latency.calls import code_key, constants_of, kind_of, routines_of, sides_of
 from cyclebook.study.latency.counts import window_sizes
 from cyclebook.study.latency.loops import other_terms, window_terms
-from cyclebook.study.latency.prices import Piece, Terms
+from cyclebook.study.latency.prices import WAITS, Piece, Terms
 from cyclebook.toolchain.layout import CODE_BYTES_PER_KERNEL, estimate_code_bytes
 
 # Parameters that choose between different code in one kernel.
@@ -36,13 +36,17 @@ class _Pricing:
         guess = expected_cycles([call], self.tuning)
         in_c = guess - call.waits - call.scheduled
         terms, sizes = _own_terms(call, in_c, self.caches)
+        if self.tuning.goal == "size":  # its loops are not unrolled, which adds to the price of each turn
+            terms |= {f"rolled {name}": n for name, n in terms.items() if not name.startswith(WAITS)}
         fetching = {"missed often": call.waits} | self._fetching(call)
         far: Terms = {name: terms.pop(name, 0) for name in ("far inputs", "far outputs")}
         cold = self.code.fetched(code_key(call), CODE_BYTES_PER_KERNEL)
         # With a small cache or none, code is fetched all the time. A very short kernel has less of it.
         terms |= {"cold call": cold, "cold work": cold * in_c, "cold start": cold * min(in_c, 500)}
-        own = Piece(kind_of(call), terms | fetching | {"call": 1}, sizes, guess)
-        return own, Piece(ANY, {"scheduled": call.scheduled} | fetching | far)
+        nbytes = sum(array.nbytes for array in constants_of(call))
+        memory = nbytes > 0, self.caches.far
+        own = Piece(kind_of(call), terms | fetching | {"call": 1}, sizes, guess, nbytes, *memory)
+        return own, Piece(ANY, {"scheduled": call.scheduled} | fetching | far, {}, 0, 0, *memory)
 
     def _fetching(self, call: Call) -> Terms:
         routines, cache_bytes = routines_of(call), self.caches.code_bytes

@@ -47,16 +47,16 @@ def work_by_node(nodes: list[Node], precision: str, caches: Caches) -> Iterator[
     dtype, cold = PRECISIONS[precision], caches.cold_code
     for node in nodes:
         if isinstance(node.op, Conv | Dense):
-            kind, terms, sizes, _ = _weighted(node, node.op, precision, caches)
+            kind, terms, sizes, _, weights, *_ = _weighted(node, node.op, precision, caches)
             terms["stored"] = terms["outputs"] / pooled.get(node, 1)
         elif _is_free(node):
             yield FREE
             continue
         else:
-            kind, terms, sizes, _ = _other(node)
+            (kind, terms, sizes, *_), weights = _other(node), 0
         terms["layer"], terms["cold layer"], terms["cold work"] = 1, cold, cold * node.macs
         terms["cold outputs"], terms["far outputs"] = cold * terms["outputs"], caches.far * terms["outputs"]
-        yield Piece(f"{kind} {dtype}", terms, sizes)
+        yield Piece(f"{kind} {dtype}", terms, sizes, 0, weights, weights > 0, caches.far)
 
 
 def _is_absorbed(op: ops.Op) -> TypeGuard[ops.Pool]:
@@ -134,7 +134,7 @@ def _weighted(node: Node, op: Conv | Dense, precision: str, caches: Caches) -> P
         cold *= caches.missed_among(weights, CHANNEL_BYTES * channels + 1024)
     terms["cold weights"], terms["cold channels"] = cold * weights, own * channels
     terms["signed"] = terms["outputs"] * (op.activation is None)  # negative results take longer to round
-    return Piece(kind, terms, window_sizes(rows, columns, depth, channels))
+    return Piece(kind, terms, window_sizes(rows, columns, depth, channels), weight_bytes=weights)
 
 
 def _depthwise(rows: Side, columns: Side, depth: int, channels: int, caches: Caches) -> tuple[str, Terms]:

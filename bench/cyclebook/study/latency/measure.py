@@ -31,7 +31,7 @@ from cyclebook.toolchain.layout import DoesNotFit
 
 FEWEST_NETWORKS = 20
 FOLDS = 5
-NETWORKS_PER_SPECIMEN = 5
+NETWORKS_PER_SPECIMEN = 6
 
 
 @dataclass
@@ -95,7 +95,8 @@ def measure_table(
 
 
 def _table_from(probes: list[Probe], unrun: list[Built], board: Board, stamp: str) -> TableFile:
-    by_kernel, by_shape = [each.by_kernel for each in probes], [each.by_shape for each in probes]
+    by_kernel = [each.by_kernel for each in probes]
+    by_shape = [each.by_shape for each in probes if each.by_shape]
     about = TableSummary(
         board=board.name,
         setup=setup_of(board),
@@ -125,7 +126,7 @@ def _probe(setting: Setting, run: RunResult) -> Probe:
     return Probe(
         run,
         [_row(pieces, [run.layers[step.index]]) for step, pieces in steps],
-        _by_shape(network, board, iter(run.layers)),
+        _by_shape(network, board, iter(run.layers)) if goal == "speed" else [],
         Built.of(program, firmware, run.memory.stack_bytes),
     )
 
@@ -164,7 +165,7 @@ def _price_list(networks: Sequence[list[Row]]) -> PriceList:
         work += [only_waits(row.pieces) for row in rows]
         cycles, scales = cycles + [row.waits for row in rows], np.tile(scales, 2)
     largest: dict[str, dict[str, int]] = defaultdict(dict)
-    for kind, _, sizes, _ in (piece for row in rows for piece in row.pieces):
+    for kind, _, sizes, *_ in (piece for row in rows for piece in row.pieces):
         largest[kind] |= {name: max(size, largest[kind].get(name, 0)) for name, size in sizes.items()}
     return PriceList(prices=fit(work, cycles, scales), largest=dict(sorted(largest.items())))
 

@@ -23,6 +23,10 @@ class Piece(NamedTuple):
     terms: Terms
     sizes: Mapping[str, int] = {}
     guess: int = 0  # the compiler's, for a kind that has no price
+    # For a board that borrows the prices, and has a cache off.
+    weight_bytes: int = 0
+    reads_weights: bool = False
+    is_far: bool = False
 
 
 def only_waits(pieces: Sequence[Piece]) -> list[Piece]:

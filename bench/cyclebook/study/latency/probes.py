@@ -22,6 +22,7 @@ OTHER_PRECISIONS = {1: "float32", 3: "hybrid", 5: "float_io", 6: "float32", 8: "
 MOST_PARAMS = 300_000  # so that the smallest board takes nearly all
 LARGEST_ACTIVATION = 60_000
 FAR_EVERY = 9  # one in so many has its arena in the second RAM, where a large network's would go
+GOALS: dict[int, Goal] = {4: "size"}  # of each nine too
 TRIES = 100
 FIRST_KERNELS: tuple[Size, ...] = 3, 3, 3, 3, 5, (10, 4), (4, 3), 8
 ODD_KERNELS: tuple[Size, ...] = 2, 5, (3, 1), (1, 5)
@@ -40,7 +41,9 @@ def probe_networks(board: Board, count: int = COUNT) -> list[Setting]:
     large = [Setting(Network(x, name=f"large{n}"), board) for n, x in enumerate(_largest())]
     large *= count >= COUNT
     return large + [
-        Setting(_Probe(n, board).network(), board if n % FAR_EVERY else far)
+        Setting(
+            _Probe(n, board).network(), board if n % FAR_EVERY else far, GOALS.get(n % FAR_EVERY, "speed")
+        )
         for n in range(count - len(large))
     ]
 

@@ -12,6 +12,7 @@ from cyclebook.board.catalog import BoardLike, Settings, bundled_boards, load_bo
 from cyclebook.board.schema import Board
 from cyclebook.errors import BadInput, ToolFault
 from cyclebook.paths import BOARDS, FIRMWARE, PACKAGE, cache_folder
+from cyclebook.study.latency.borrowing import Borrowing
 from cyclebook.study.latency.table import LatencyTable, TableFile
 from cyclebook.toolchain.cache import content_key
 from cyclebook.writing import replacing
@@ -49,20 +50,19 @@ def table_for(board: Board) -> LatencyTable:
             return LatencyTable(board, file, tuple(doubts))
         if path.exists() and not path.is_relative_to(BOARDS) and (not file or file.about.setup == setup):
             doubts.append(f"{path} is damaged or was measured with other kernels, and is not used. {REMEDY}")
-    file = _nearest(board)
+    lender, file = _nearest(board)
     if file.about.fingerprint != fingerprint():
         doubts.append(
             f"The latency table is stale: the kernels or the timing model have changed since. {REMEDY}"
         )
-    if file.about.setup != setup:
-        doubts.append(
-            f"No latency table was measured for {board.name} as it is set up here, so {file.about.board}'s is "
-            f"borrowed, with its waits scaled, and its error is unknown. {REMEDY}"
-        )
-        factor = board.wait_states / max(file.about.wait_states, 1)
-        lists = {name: getattr(file, name).with_waits(factor) for name in ("by_kernel", "by_shape")}
-        file = file.model_copy(update=lists)
-    return LatencyTable(board, file, tuple(doubts))
+    if file.about.setup == setup:
+        return LatencyTable(board, file, tuple(doubts))
+    borrowing = Borrowing.between(lender, board)
+    doubts.append(
+        f"No latency table was measured for {board.name} as it is set up here, so {file.about.board}'s is "
+        f"borrowed, with its waits adjusted. {borrowing.error} {REMEDY}"
+    )
+    return LatencyTable(board, file, tuple(doubts), borrowing)
 
 
 def cached_path(board: Board) -> Path:
@@ -113,16 +113,17 @@ def fingerprint() -> str:
     return content_key(metadata.version("ziglang"), *texts)[:16]
 
 
-def _nearest(board: Board) -> TableFile:
+def _nearest(board: Board) -> tuple[Board, TableFile]:
     def likeness(other: Board) -> tuple[bool, ...]:
         same = setup_of(other) == setup_of(board)
         return same, other.core == board.core, other.chip == board.chip, other.fpu == board.fpu
 
     measured = (each for each in bundled_boards() if (each.folder / FILE_NAME).exists())
-    path = max(measured, key=likeness, default=board).folder / FILE_NAME
+    lender = max(measured, key=likeness, default=board)
+    path = lender.folder / FILE_NAME
     if not (file := _read(path)):
         raise ToolFault(f"{path} is missing or damaged. Install Cyclebook again.")
-    return file
+    return lender, file
 
 
 def _read(path: Path) -> TableFile | None:

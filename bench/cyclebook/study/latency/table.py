@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclebook.board.schema import Board
+from cyclebook.compiler.program import Program
 from cyclebook.errors import BadInput
 from cyclebook.model.builder import Network, Node
 from cyclebook.model.builder.network import in_order
 from cyclebook.results.base import Result
 from cyclebook.results.latency import TableSummary
+from cyclebook.study.latency.borrowing import Borrowing
 from cyclebook.study.latency.by_shape import caches_of, work_by_node
 from cyclebook.study.latency.caches import Caches, caches_for
-from cyclebook.study.latency.footprint.predict import Footprints
-from cyclebook.study.latency.prices import WAITS, Piece, Prices, priced
+from cyclebook.study.latency.footprint.predict import Footprint, Footprints
+from cyclebook.study.latency.prices import Piece, Prices, priced
 
 Cycles = NDArray[np.float64]
 Choice = Callable[[Node], Node]
@@ -28,8 +30,9 @@ class PriceList(Result):
     prices: Prices
     largest: dict[str, dict[str, int]]  # the sizes that were measured
 
-    def cycles(self, piece: Piece) -> float:
-        return priced(piece.terms, self.prices[piece.kind])
+    def cycles(self, piece: Piece, borrowing: Borrowing | None = None) -> float:
+        prices = self.prices[piece.kind]
+        return borrowing.cycles(piece, prices) if borrowing else priced(piece.terms, prices)
 
     def beyond(self, piece: Piece) -> str | None:
         """How the piece differs from all that was measured, if it does."""
@@ -39,13 +42,6 @@ class PriceList(Result):
             if size > largest.get(name, size):
                 return f"it has {size:,} {name}, and the largest {piece.kind} measured had {largest[name]:,}"
         return None
-
-    def with_waits(self, factor: float) -> "PriceList":
-        prices = {
-            kind: {name: price * (factor if name.startswith(WAITS) else 1) for name, price in terms.items()}
-            for kind, terms in self.prices.items()
-        }
-        return self.model_copy(update={"prices": prices})
 
 
 class TableFile(Result):
@@ -61,10 +57,19 @@ class LatencyTable:
     board: Board
     file: TableFile
     doubts: tuple[str, ...]  # why it may not hold for this board: it is stale, or another's
+    borrowing: Borrowing | None = None
 
     @property
     def about(self) -> TableSummary:
         return self.file.about
+
+    def footprint(self, program: Program) -> Footprint:
+        found = self.file.footprints.of(program)
+        if not (self.borrowing and self.borrowing.lacks_fpu):
+            return found
+        # Each operation on floats becomes a call, of routines that the lender never linked.
+        code, stack = found.code_margin + found.code_bytes // 2 + 3000, found.stack_margin + 200
+        return found._replace(code_margin=code, stack_margin=stack)
 
     def cycles(self, network: Network | Node) -> int:
         """Of one inference, from the shapes alone."""
@@ -110,5 +115,5 @@ class LatencyTable:
                 raise BadInput(
                     f"The table has no {piece.kind} to go by. Use cost_of, which compiles the network."
                 )
-            cycles.append(prices.cycles(piece))
+            cycles.append(prices.cycles(piece, self.borrowing))
         return cycles
