@@ -54,9 +54,9 @@ def head(draw: random.Random, x: keras.KerasTensor, pooling: layers.Layer) -> ke
     return layers.Dense(draw.randint(2, 12), activation="softmax")(x)
 
 
-def export_networks(folder: Path, count: int) -> list[Path]:
-    keras.utils.set_random_seed(0)
-    draw, paths = random.Random(0), []
+def export_networks(folder: Path, count: int, seed: int = 0) -> list[Path]:
+    keras.utils.set_random_seed(seed)
+    draw, paths = random.Random(seed), []
     for number in range(count):
         make = (image_network, sensor_network, image_network, dense_network, sensor_network)[number % 5]
         model = make(draw)

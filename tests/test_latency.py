@@ -1,5 +1,6 @@
 """The latency tables: their predictions, their limits, and measuring a new one."""
 
+import json
 import shutil
 
 import numpy as np
@@ -42,7 +43,8 @@ def test_cost_predicts_the_run(model, board, fast):
     assert cost.fits and not cost.warnings and cost.table.board == board
     assert cost.cycles == sum(layer.cycles for layer in cost.layers) == pytest.approx(run.cycles, rel=0.1)
     assert cost.peak_sram_bytes == pytest.approx(run.peak_sram_bytes, rel=0.03, abs=64)
-    assert cost.flash_bytes == pytest.approx(run.flash_bytes, rel=0.15)
+    assert cost.flash_bytes == pytest.approx(run.flash_bytes, rel=0.08)
+    assert abs(cost.flash_bytes - run.flash_bytes) <= cost.flash_margin_bytes
     if model == SMALL:
         assert cyclebook.latency_table(board).cycles(architecture(model)) == pytest.approx(
             run.cycles, rel=0.15
@@ -107,6 +109,33 @@ def test_other_settings_borrow_a_table_and_say_so_once(fast):
     assert json_lines(done.stdout)[0]["cycles"] < cyclebook.cost_of(WATCH, L4R5)[0].cycles
 
 
+@pytest.mark.parametrize(
+    ("board", "changes", "error"),
+    [
+        (L4R5, {"flash.banks": 1}, 0.1),
+        (L4R5, {"placement.weights": "sram"}, 0.1),
+        (L4R5, {"cache.instruction": False, "cache.data": False}, 0.2),
+        (H743, {"cache.instruction": False}, 0.3),
+    ],
+)
+def test_a_borrowed_table_follows_what_the_memories_wait(board, changes, error, fast):
+    network = Network(start(120).dense(96, activation="relu").dense(32).dense(8))  # it waits for its weights
+    (cost,), run = (
+        cyclebook.cost_of(network, board, settings=changes),
+        fast.run(network, board, settings=changes),
+    )
+    assert "at worst" in cost.warnings[-1] and cost.cycles == pytest.approx(run.cycles, rel=error)
+
+
+def test_a_table_from_an_earlier_release_is_set_aside(tmp_path):
+    board = shutil.copytree(ROOT / "boards" / L4R5, tmp_path / "mine")
+    table = json.loads((board / "latency.json").read_text())
+    del table["footprints"]
+    (board / "latency.json").write_text(json.dumps(table | {"code_bytes": {}, "stack_bytes": {}}))
+    (cost,) = cyclebook.cost_of(DIGITS, board)
+    assert "was measured with other kernels" in cost.warnings[0] and cost.table.board == L4R5
+
+
 def test_a_new_bundled_board_with_no_table_yet_is_passed_by(tmp_path, monkeypatch):
     cyclebook.copy_board(L4R5, tmp_path / "new")
     new = cyclebook.load_board(tmp_path / "new")
@@ -128,7 +157,7 @@ def test_a_users_board_gets_a_table_of_its_own(tmp_path, fast):
     assert json_lines(done.stdout)[0]["board"] == "my board"
     (own,), measured = cyclebook.cost_of(SMALL, board), fast.run(SMALL, board).cycles
     assert own.table.board == "my board" and own.cycles == pytest.approx(measured, rel=0.2)
-    assert abs(own.cycles - measured) < abs(borrowed.cycles - measured)
+    assert not any("borrowed" in text for text in own.warnings)
 
     (board / "latency.json").write_text("{")
     assert "latency.json is damaged" in cyclebook.cost_of(SMALL, board)[0].warnings[0]
