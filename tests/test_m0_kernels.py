@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drawn import Dice
-from networks import Network
+from networks import RELU, Network
 
 G0B1 = "nucleo_g0b1"
 BUILDS = [{"toolchain": "zig"}, {"toolchain": "gcc"}, {"optimize": "size"}, {"optimize": "memory"}]
@@ -127,3 +127,129 @@ def test_float_matrix_products_even_of_infinities(fast, toolchain, tmp_path):
         expected.append(in_order(*(x.mT if turn else x for x, turn in zip(pair, turns, strict=True))))
     used = run_floats(fast, network, outputs, expected, tmp_path, toolchain=toolchain, inputs=inputs)
     assert used.count("matmul_float_m0") == len(outputs)
+
+
+def extremes(network):
+    """For each input: all lowest, all highest, a mix of the two, and two samples of any values."""
+    limits, inputs = np.iinfo(network.dtype), []
+    for x in network.inputs:
+        ends = [np.full(x.shape, limits.min), np.full(x.shape, limits.max)]
+        mixed = network.random.choice([limits.min, limits.max], x.shape)
+        samples = np.stack([*ends, mixed, *network.values((2, *x.shape), network.dtype)]).astype(
+            network.dtype
+        )
+        inputs.append(samples[:, 0] if x.shape[0] == 1 else samples)
+    return inputs
+
+
+INTEGER_BUILDS = [
+    *(("int8", build) for build in BUILDS),
+    *(("int16", build) for build in BUILDS[:3]),
+    ("uint8", BUILDS[0]),
+]
+integer_builds = pytest.mark.parametrize(("dtype", "build"), INTEGER_BUILDS, ids=str)
+
+
+@integer_builds
+def test_integer_convolutions(fast, dtype, build, tmp_path):
+    network = Network(len(dtype + str(build)), dtype)
+    dice, outputs = Dice(network.random), [any_convolution(network) for _ in range(7)]
+    for _ in range(4):
+        x = network.input((1, dice(2, 4, 6), dice(2, 6), dice(1, 3, 11, 37)))
+        y = network.conv(x, dice(3, 5, 40), (dice(1, 3), dice(1, 3)), **dice.weighted())
+        outputs.append(network.pool("MAX_POOL_2D", y, *[dice((1, 2), (2, 1), (2, 2))] * 2))
+        outputs.append(
+            network.dense(network.input((1, dice(1, 2, 17, 18, 67))), dice(1, 6), **dice.weighted())
+        )
+    used = kernels(run(fast, network, outputs, tmp_path, inputs=extremes(network), **build))
+    assert used.count("conv_m0") + used.count("dense_m0") >= 7
+
+
+@integer_builds
+def test_depthwise_layers(fast, dtype, build, tmp_path):
+    network = Network(len(dtype + str(build)), dtype)
+    dice, outputs = Dice(network.random), []
+    for kernel in ((3, 3), (3, 3), (5, 5), (9, 9), (1, 7), (4, 1), (2, 3)):
+        dilation, same = (dice(1, 1, 2), dice(1, 1, 3)), dice(True, True, False)
+        size = [
+            (not same) * (k - 1) * d + dice(1, 2, 5, 6, 13) for k, d in zip(kernel, dilation, strict=True)
+        ]
+        x, stride = network.input((1, *size, dice(2, 3, 6))), (dice(1, 1, 2), dice(1, 1, 2, 3))
+        options = {"same": same, "groups": None, "activation": dice.weighted()["activation"]}
+        outputs.append(network.conv(x, x.shape[3] * dice(1, 1, 2), kernel, stride, dilation, **options))
+    used = kernels(run(fast, network, outputs, tmp_path, inputs=extremes(network), **build))
+    assert build.get("optimize") or used.count("depthwise_m0") >= 4
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size"), [("int8", (25, 5, 60)), ("int16", (6, 9, 36)), ("int8", (40, 37, 5))]
+)
+def test_depthwise_layers_overwrite_their_input(fast, dtype, size, tmp_path):
+    network = Network(dtype=dtype)
+    x = network.input((1, *size))
+    for stride in (1, 1, 2):
+        x = network.conv(network.conv(x, size[2], (3, 3), (stride, stride), groups=None), size[2])
+    result = run(fast, network, [x], tmp_path)
+    assert kernels(result).count("depthwise_m0") == 3
+    assert result.memory.arena_bytes < 1.6 * np.prod(size) * np.dtype(dtype).itemsize
+
+
+@pytest.mark.parametrize("build", BUILDS[:3], ids=str)
+def test_two_sums_share_a_word_even_at_the_extremes(fast, build, tmp_path):
+    network = Network()
+    x, outputs = network.input((1, 5, 6, 4)), []
+    for lowest in (-128, -127):
+        for kernel, groups in (((1, 1), 1), ((1, 3), 1), ((5, 6), 1), ((3, 2), None)):
+            outputs.append(network.conv(x, 4, kernel, same=False, groups=groups))
+            rows = np.int8([[lowest, lowest], [127, 127], [lowest, 127], [1, -1]])
+            filters = np.tile(rows, np.prod(kernel) * (4 if groups else 1) // 2)
+            set_weights(network, filters if groups else filters.T)
+    used = kernels(run(fast, network, outputs, tmp_path, inputs=extremes(network), **build))
+    assert {"conv_m0", "dense_m0"} <= set(used)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_every_sum_is_scaled_as_the_reference_does_it(fast, dtype, tmp_path):
+    """Scales from a half down, with sums that step through the outputs' roundings and past both ends."""
+    network, limits = Network(dtype=dtype), np.iinfo(dtype)
+    x, outputs = network.input((1, 128, 2, 2)), []
+    for bits in range(1, 16 if dtype == "int8" else 12):
+        for activation in (0, RELU):
+            outputs.append(y := network.conv(x, 3, activation=activation))
+            entry, sums = network.operators[-1], "int32" if dtype == "int8" else "int64"
+            scales = 2.0**-bits * np.array([0.5, *network.random.uniform(0.3, 0.999, 2)]) * y.scale / x.scale
+            filters = np.tile([1, min(2**bits, 127 - len(outputs))], (3, 1, 1, 1))
+            bias = network.random.integers(-128, 128, 3) << bits
+            entry.inputs[1] = network.tensor(filters.shape, scales, 0, "int8", filters, axis=0).index
+            entry.inputs[2] = network.tensor([3], x.scale * scales, 0, sums, bias).index
+    samples = network.random.integers(limits.min, limits.max + 1, (3, 128, 2, 2), dtype)
+    assert (
+        kernels(run(fast, network, outputs, tmp_path, inputs=[samples])).count("conv_m0") >= len(outputs) - 4
+    )
+
+
+def test_int16_sums_that_overflow_32_bits(fast, tmp_path):
+    network = Network(dtype="int16")
+    y = network.dense(network.input((1, 1501)), 3)
+    set_weights(network, np.int8([[127], [-128], [90]]).repeat(1501, axis=1))
+    network.tensors[y.index].quantization.scale = [y.scale * 100]
+    result = run(fast, network, [y], tmp_path, inputs=extremes(network))
+    assert kernels(result) == ["dense_m0"]
+    assert 100 < abs(result.outputs[0][:2]).min() <= abs(result.outputs[0][:2]).max() < 32767
+
+
+@toolchains
+def test_hybrid_layers(fast, toolchain, tmp_path):
+    network = Network(len(toolchain), "hybrid")
+    outputs = [any_convolution(network) for _ in range(7)] + [network.dense(network.input((3, 37)), 6)]
+    assert kernels(run(fast, network, outputs, tmp_path, toolchain=toolchain)).count("conv_hybrid_m0") >= 4
+
+
+@builds
+def test_int8_matrix_products(fast, build, tmp_path):
+    network = Network(len(str(build)))
+    dice, turns = Dice(network.random), [(a, b) for a in (False, True) for b in (False, True)]
+    outputs = [
+        matrix_product(network, dice(1, 5), dice(1, 8, 19, 40), dice(1, 4, 11), *each) for each in turns
+    ]
+    assert "matmul_m0" in kernels(run(fast, network, outputs, tmp_path, inputs=extremes(network), **build))

@@ -28,9 +28,7 @@ def test_winograd(fast, board, toolchain, dtype, tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("board", "toolchain", "dtype"), [*CASES, (H743, "gcc", "int16"), ("nucleo_g0b1", "zig", "uint8")]
-)
+@pytest.mark.parametrize(("board", "toolchain", "dtype"), [*CASES, (H743, "gcc", "int16")])
 def test_large_depthwise_kernels(fast, board, toolchain, dtype, tmp_path):
     network = Network(len(board + dtype), dtype)
     dice, outputs = Dice(network.random), []
@@ -64,21 +62,6 @@ def test_chains_overwrite_only_what_they_are_done_with(fast, dtype, optimize, tm
     for channels, kernel, groups in ((12, 3, 1), (12, 5, None), (20, 3, 1), (20, 7, None), (9, 1, 1)):
         x = network.conv(x, channels, (kernel, kernel), groups=groups)
     assert "conv" not in kernels_of(fast, network, [x], tmp_path, H743, optimize=optimize)
-
-
-@pytest.mark.parametrize("toolchain", ["zig", "gcc"])
-def test_two_pixels_share_a_word_on_the_m0_even_at_the_extremes(fast, toolchain, tmp_path):
-    network = Network()
-    x, outputs = network.input((1, 3, 3, 4)), []
-    for kernel in ((1, 1), (1, 3), (2, 2)):
-        outputs.append(network.conv(x, 4, kernel))
-        weights = network.buffers[network.tensors[network.operators[-1].inputs[1]].buffer]
-        rows = np.array([[-128, -128], [127, 127], [-128, 127], [1, -1]], np.int8)
-        weights.data = np.tile(rows, len(weights.data) // 8).ravel().view(np.uint8)
-    pixels = np.array([[-128] * 9, [127] * 9, [-128, 127] * 4 + [0], [127, -128] * 4 + [0]], np.int8)
-    inputs = [pixels.repeat(4, axis=1).reshape(4, 3, 3, 4)]
-    kernels = kernels_of(fast, network, outputs, tmp_path, "nucleo_g0b1", toolchain=toolchain, inputs=inputs)
-    assert kernels == ["conv_m0"] * 3
 
 
 def test_unrolled_steps_share_one_copy_of_their_weights(fast, tmp_path):

@@ -33,7 +33,7 @@ def fastest(
     if isinstance(operation, Stage):
         return trees.calls_for(operation, tuning)
     if tuning.core == "m0plus":
-        variants = m0.variants(operation, tuning, room)
+        variants = m0.variants(operation, tuning, room, shared)
     elif isinstance(operation, Convolution) and not operation.input.is_float:
         variants = _on_dsp(convolution.trimmed(operation), tuning, room, shared)
     else:

@@ -38,12 +38,14 @@ CB_INLINE void cb_float_window_m0(const cb_conv_params *p, const cb_float *input
         if (CB_IS_PADDED(p) && !cb_within(y, p->in_h))
             continue;
         const uint32_t *row = weights + ky * p->kernel_w * each_tap;
-        if (in_runs && first < end)
+        if (!in_runs) {
+            CB_UNROLL(1) for (int32_t kx = 0, x = left; kx < p->kernel_w; kx++, x += p->dilation_w)
+                if (!CB_IS_PADDED(p) || cb_within(x, p->in_w))
+                    cb_float_tap_m0(p, input + (y * p->in_w + x) * p->in_pitch, row + kx * each_tap, output);
+        } else if (first < end) {
             cb_add_rows(input + (y * p->in_w + left + first) * p->in_pitch, row + first * each_tap,
                         row + end * each_tap, &sums);
-        CB_UNROLL(1) for (int32_t kx = 0, x = left; !in_runs && kx < p->kernel_w; kx++, x += p->dilation_w)
-            if (!CB_IS_PADDED(p) || cb_within(x, p->in_w))
-                cb_float_tap_m0(p, input + (y * p->in_w + x) * p->in_pitch, row + kx * each_tap, output);
+        }
     }
 }
 

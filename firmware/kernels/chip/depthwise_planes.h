@@ -60,7 +60,7 @@ CB_INLINE void cb_convolve_plane(const cb_conv_params *p, struct cb_plane plane,
                 const cb_half *corner = block + CB_DOWN(p, n) * plane.pitch + CB_ACROSS(p, n);
                 largest = cb_max(largest, cb_plane_sum(p, corner, plane.pitch, near, bias));
             }
-            *output = cb_finish_m0(p, largest, multiplier, shift, shrinks);
+            *output = (int8_t)cb_finish_m0(p, largest, multiplier, shift, shrinks);
         }
 }
 

@@ -1,4 +1,4 @@
-/* Cyclebook kernels: from a sum to an 8-bit output on the Cortex-M0+, with no jump, since each waits for the flash. */
+/* Cyclebook kernels: from a sum to an output on the Cortex-M0+, with no jump, since each waits for the flash. */
 #ifndef CB_FINISH_M0_H
 #define CB_FINISH_M0_H
 
@@ -27,14 +27,18 @@ CB_INLINE int32_t cb_below_zero(int32_t value)
     return result;
 }
 
+CB_INLINE int32_t cb_clamp_m0(int32_t value, int32_t low, int32_t high)
+{
+    const int32_t above = cb_max(value - low, 0);
+    return low + above + cb_below_zero(high - low - above);
+}
+
 /* `shrinks` if every channel of the layer shifts to the right, as nearly all do. */
-CB_INLINE int8_t cb_finish_m0(const cb_conv_params *p, int32_t sum, int32_t multiplier, int32_t shift, int shrinks)
+CB_INLINE int32_t cb_finish_m0(const cb_conv_params *p, int32_t sum, int32_t multiplier, int32_t shift, int shrinks)
 {
     if (!shrinks)
-        return (int8_t)cb_clamp(cb_rescale(sum, multiplier, shift) + p->out_zero, p->low, p->high);
-    const int32_t low = (int32_t)p->low, range = (int32_t)p->high - low;
-    const int32_t above = cb_max(cb_shrink(sum, multiplier, -shift) + (p->out_zero - low), 0);
-    return (int8_t)(low + above + cb_below_zero(range - above));
+        return cb_clamp(cb_rescale(sum, multiplier, shift) + p->out_zero, p->low, p->high);
+    return cb_clamp_m0(cb_shrink(sum, multiplier, -shift) + p->out_zero, (int32_t)p->low, (int32_t)p->high);
 }
 
 #endif

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cyclebook.compiler.tuning import Tuning
-from cyclebook.model.call import Call, Scratch
+from cyclebook.model.call import Arguments, Call, Scratch
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.matmul import MatrixProduct
 
@@ -41,7 +41,7 @@ def product(matrices: MatrixProduct, room: int) -> Call | None:
         return None
     block = -(-columns // -(-columns // most))
     a, b = matrices.inputs
-    arguments = {"a": a, "b": b, "block": block, "weights": Scratch(4 * depth * block)}
+    arguments: Arguments = {"a": a, "b": b, "block": block, "weights": Scratch(4 * depth * block)}
     instructions = matrices.output.size * depth * (PER_MAC + PER_INPUT / block + 14 / rows)
     return Call(
         "matmul_float_m0",
