@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from branching import halves, shuffled
 from cyclebook.board.catalog import load_board
 from cyclebook.compiler.bands import Banded
 from cyclebook.compiler.kernels import expected_cycles
@@ -45,18 +46,6 @@ def joined(network, *parts):
     for part in parts:  # the converter gives them one scale
         network.tensors[part.index].quantization = network.tensors[parts[0].index].quantization
     return network.move("CONCATENATION", list(parts), shape, table="ConcatenationOptions", axis=-1)
-
-
-def halves(network, x):
-    parts = [network.like(x, (*x.shape[:-1], x.shape[-1] // 2)) for _ in range(2)]
-    return network.operator("SPLIT", [network.integers(3), x], parts, "SplitOptions", numSplits=2)
-
-
-def shuffled(network, x):
-    *image, channels = x.shape
-    grid = network.reshape(x, (*image, 2, channels // 2))
-    turned = network.move("TRANSPOSE", [grid], (*image, channels // 2, 2), [0, 1, 2, 4, 3])
-    return network.reshape(turned, x.shape)
 
 
 def shuffle_units(network, x, units):
@@ -208,7 +197,7 @@ def test_a_split_before_pointwise_layers_copies_nothing(tmp_path):
 
 
 def with_room_to_spare(network):
-    x = network.pool("AVERAGE_POOL_2D", network.input((1, 32, 32, 16)), (4, 4), (4, 4))
+    x = network.pool("AVERAGE_POOL_2D", network.input((1, 48, 48, 16)), (6, 6), (6, 6))
     return network.conv(x, 32, (3, 3))
 
 
@@ -267,10 +256,10 @@ def test_a_wrong_part_of_a_join_is_caught_with_the_last(fast, tmp_path):
 
 
 def test_a_shuffle_that_the_weights_miss_is_caught(fast, tmp_path, monkeypatch):
-    reorder = lanes._reading_in_order
+    reorder = lanes.reading_in_order
     monkeypatch.setattr(
         lanes,
-        "_reading_in_order",
+        "reading_in_order",
         lambda flow, old, new, order, *_, **__: reorder(flow, old, new, np.sort(order)),
     )
     network = Network()

@@ -3,11 +3,15 @@
 import numpy as np
 import pytest
 
+from branching import normalised, right_on_the_host
 from cyclebook.board.catalog import load_board
+from cyclebook.compiler.passes import simplify
 from cyclebook.compiler.program import Options, compile_graph
 from cyclebook.model.files import load_model
-from networks import RELU, Network
-from support import FIXTURES, H743
+from cyclebook.toolchain.host import kernel_of, packed_params
+from drawn import Dice
+from networks import NONE, RELU, RELU6, Network
+from support import FIXTURES, H743, random_inputs
 
 
 def kernels(model):
@@ -36,6 +40,42 @@ def test_a_leftover_batch_normalisation_folds(fast, dtype, left, tmp_path):
     x = network.add(network.add(x, network.constant([4]), op="MUL"), network.constant([4]))
     result = fast.run(network.save(tmp_path / "m.tflite", x), H743)
     assert [layer.kernel for layer in result.layers if layer.kernel] == left
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_arithmetic_by_channel_is_a_line_for_every_byte(seed, tmp_path):
+    network = Network(seed, ("int8", "int8", "uint8")[seed % 3])
+    dice = Dice(network.random)
+    x = network.input((1, dice(4, 7, 70), dice(64, 67, 300)))
+    for _ in range(2):
+        operands = [x, network.constant(x.shape[-1:])][:: dice(1, -1)]
+        x = network.add(*operands, dice(NONE, NONE, RELU, RELU6), dice("MUL", "ADD", "SUB"))
+    program = right_on_the_host(network.save(tmp_path / "m.tflite", x))
+    assert [call.kernel for call in program.calls] == ["lines"]
+
+
+@pytest.mark.parametrize(
+    ("board", "toolchain", "left"),
+    [(H743, "zig", "lines"), ("nucleo_l4r5", "gcc", "lines"), ("nucleo_g0b1", "zig", "table")],
+)
+def test_a_wide_batch_normalisation_is_one_quick_pass(fast, board, toolchain, left, tmp_path):
+    network = Network()
+    outputs = [normalised(network, network.input(shape)) for shape in ((1, 17, 16, 40), (1, 7, 10, 33))]
+    outputs.append(network.add(network.input((1, 9, 35)), network.constant([35]), op="MUL"))
+    result = fast.run(network.save(tmp_path / "m.tflite", *outputs), board, toolchain=toolchain)
+    assert [layer.kernel for layer in result.layers[:4]] == [left, None, "lines", None]
+    assert result.layers[0].cycles < 16 * 17 * 16 * 40
+
+
+@pytest.mark.parametrize("lower", [0, 4, 100, 4000])
+def test_lines_may_overwrite_their_input_from_any_distance(lower, tmp_path):
+    network = Network()
+    model = network.save(tmp_path / "m.tflite", normalised(network, network.input((1, 70, 37))))
+    (lines,) = simplify(load_model(model)).operations
+    (call,), (values,) = lines.lower(), random_inputs(model, 1)
+    arena = np.concatenate([np.zeros(lower, np.int8), values.ravel()])
+    kernel_of(call)(packed_params(call), arena[lower:].ctypes, call.arguments["weights"].ctypes, arena.ctypes)
+    np.testing.assert_array_equal(arena[: values.size], lines.evaluate([values]).ravel())
 
 
 def test_constant_channels_go_with_all_that_leads_to_them(fast, tmp_path):

@@ -21,6 +21,7 @@ from cyclebook.model.operators.binary import Binary
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.pooling import Pool
 from cyclebook.model.operators.rearrange import Region, copy_of
+from cyclebook.model.operators.strided import Strided
 from cyclebook.model.operators.unary import Function, Table
 from cyclebook.model.tensor import Tensor
 
@@ -239,7 +240,10 @@ def _links(flow: Flow, start: int, most_convolutions: int) -> list[_Link]:
             break
         if not (passed and is_reshape(operation)):
             most_convolutions -= isinstance(operation, Convolution)
-            grows = passed and operation.output.nbytes > passed.nbytes
+            grows = passed and _written_bytes(operation) > passed.nbytes
+            read = (t for each in (operation, *(link.operation for link in links)) for t in each.activations)
+            if operation.output in map(flow.owner, read):
+                break  # it would overwrite rows that a later band needs
             if grows or most_convolutions < 0 or len(links) == LONGEST_CHAIN or not _suits(operation, passed):
                 break
             timelines = [
@@ -248,15 +252,25 @@ def _links(flow: Flow, start: int, most_convolutions: int) -> list[_Link]:
             if not (rule := rule_for(operation, timelines)):
                 break
             links.append(_Link(operation, rule, passed))
+            if isinstance(operation, Strided) and operation.writes:
+                break  # others write the rest
         passed = operation.output
     return links
+
+
+def _written_bytes(operation: Operation) -> int:
+    share = operation.writes if isinstance(operation, Strided) else None
+    return operation.output.nbytes * share.count // share.pitch if share else operation.output.nbytes
 
 
 def _suits(operation: Operation, passed: Tensor | None) -> bool:
     if any(tensor.is_state for tensor in (*operation.inputs, operation.output)):
         return False
     if isinstance(operation, Convolution):
-        return operation.is_plain and bool(operation.activations)
+        suits = operation.is_plain or (operation.pool_taps == 1 and operation.mixes_channels)
+        return suits and bool(operation.activations)
+    if isinstance(operation, Table) and operation.has_shares:
+        return False
     return passed is not None and isinstance(operation, Pool | Binary | Table | Function)
 
 

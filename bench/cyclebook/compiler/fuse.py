@@ -1,25 +1,105 @@
 """The rewrites that depend on the board and the goal: they trade copies, cycles and memory."""
 
-from cyclebook.compiler.bands import in_bands
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property, partial
+
+from cyclebook.compiler.bands import Banded, in_bands
 from cyclebook.compiler.memory_plan import portable_needs
-from cyclebook.compiler.passes import crops, lanes, pools
+from cyclebook.compiler.passes import crops, lines, pools, tables
 from cyclebook.compiler.passes.flow import Flow
-from cyclebook.compiler.tuning import Tuning
+from cyclebook.compiler.passes.homes import Freedom
+from cyclebook.compiler.passes.housing import Housing, Shared
+from cyclebook.compiler.passes.lanes import Join, join_directly
+from cyclebook.compiler.strides import can_stride, mixes_channels
+from cyclebook.compiler.tuning import Goal, Tuning
+from cyclebook.model.graph import Operation
+from cyclebook.model.operators.rearrange import Rearrange
+from cyclebook.model.operators.strided import Strided
 
 ROUNDING = 0.02  # of the peak: smaller tensors lose more to alignment
+MOST_ROUNDS = 5  # of taking freedom from joins
+
+Ceiling = Callable[[Operation], float]  # the bytes that may be in use while it runs
 
 
-def fuse(flow: Flow, tuning: Tuning) -> Flow:
-    """Channels are copied as seldom as can be without raising the peak."""
-    flow = flow.rewritten(crops.crop_unread(flow))
-    flow = flow.rewritten(pools.absorb_max_pools(flow, tuning))
-    copying, peak = in_bands(flow, tuning.goal), None
-    for keep_splits, in_place in ((False, True), (True, True), (True, False)):
-        if (joined := lanes.join_directly(flow, keep_splits)) is flow:
-            break
-        for rewrite in (lanes.read_in_place, lanes.write_in_place) if in_place else ():
-            joined = joined.rewritten(rewrite(joined))
-        joined, peak = in_bands(joined, tuning.goal), peak or max(portable_needs(copying))
-        if max(portable_needs(joined)) <= peak * (1 + ROUNDING):
-            return joined
-    return copying
+class Way:
+    def __init__(self, flow: Flow, goal: Goal) -> None:
+        self.flow = in_bands(flow, goal)
+
+    @cached_property
+    def needs(self) -> dict[Operation, int]:
+        return dict(zip(self.flow.operations, portable_needs(self.flow), strict=True))
+
+    @cached_property
+    def copying(self) -> int:
+        """The instructions that it takes."""
+        copies = (each for each in self.flow.operations if isinstance(each, Rearrange))
+        return sum(call.instructions for each in copies for call in each.lower())
+
+
+class Fusing:
+    def __init__(self, flow: Flow, tuning: Tuning) -> None:
+        flow = flow.rewritten(lines.fit_lines(flow, alone_too=True) if tuning.core == "m0plus" else {})
+        flow = flow.rewritten(tables.tabulate_lines(flow, tuning))
+        flow = flow.rewritten(crops.crop_unread(flow))
+        self.flow, self.tuning = flow.rewritten(pools.absorb_max_pools(flow, tuning)), tuning
+        self._joined = cache(partial(join_directly, self.flow))
+        self._can_stride = cache(partial(can_stride, tuning))
+
+    @cached_property
+    def cautious(self) -> Way:
+        """Only layers that mix channels, whose kernels it cannot change, work in place. The peak does not rise."""
+
+        def strides(operation: Strided, reading: bool) -> bool:
+            return mixes_channels(operation) and self._can_stride(operation, reading)
+
+        plain = Way(self.flow, self.tuning.goal)
+        if self._joined(False) is self.flow:
+            return plain
+        peak = max(plain.needs.values()) * (1 + ROUNDING)
+        housings = (Housing(self._joined(keep_splits), strides) for keep_splits in (False, True))
+        return self._best(housings, Freedom.OWN_PARTS, lambda _: peak, plain)
+
+    def with_fewer_copies(self, allowances: Callable[[], Mapping[int, int]]) -> Iterator[Flow]:
+        """First with what `allowances` gives each layer, and then with no more than the cautious way's peak."""
+        if self._joined(False) is self.flow or not self.cautious.copying:
+            return
+        housing = cache(lambda keep_splits: Housing(self._joined(keep_splits), self._can_stride))
+        peak, allowed, tried = max(self.cautious.needs.values()), allowances(), {self.cautious.copying}
+        for freedom, ceiling in (
+            (Freedom.ANY, lambda operation: max(peak, allowed[operation.layer])),
+            (Freedom.ANY, lambda _: peak),
+            (Freedom.OWN_PARTS, lambda _: peak),
+        ):
+            way = self._best(map(housing, (False, True)), freedom, ceiling, self.cautious)
+            if way.copying not in tried:
+                tried.add(way.copying)
+                yield way.flow
+
+    def _best(self, housings: Iterator[Housing], most: Freedom, ceiling: Ceiling, best: Way) -> Way:
+        """Wherever a way needs too much, some joins lose freedom. The next housing is tried only then."""
+        for housing in housings:
+            freedoms = dict.fromkeys(housing.joins, most)
+            for number in range(MOST_ROUNDS):
+                flow, homes = housing.arranged(freedoms)
+                if (way := Way(flow, self.tuning.goal)).copying >= best.copying:
+                    break
+                over = [each for each, need in way.needs.items() if need > ceiling(each)]
+                if not over and number == 0:
+                    return way
+                best = best if over else way
+                if not (blamed := {join for each in over for join in _to_blame(each, homes, freedoms)}):
+                    break
+                freedoms |= {join: Freedom(freedoms[join] - 1) for join in blamed}
+        return best
+
+
+def _to_blame(operation: Operation, homes: list[Shared], freedoms: Mapping[Join, Freedom]) -> list[Join]:
+    """The later half of the freest joins, in the largest home that is alive while it runs."""
+    layers = operation.layers if isinstance(operation, Banded) else [operation.layer]
+    alive = (home for home in homes if any(layer in home.layers for layer in layers))
+    for home in sorted(alive, key=lambda home: -home.nbytes):
+        if most := max((freedoms[join] for join in home.joins), default=Freedom.NONE):
+            freest = [join for join in home.joins if freedoms[join] == most]
+            return freest[len(freest) // 2 :]
+    return []

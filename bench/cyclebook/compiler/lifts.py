@@ -17,9 +17,9 @@ MOST_EXTRA = 0.01  # of the instructions
 MOST_OPERATIONS = 150  # past which planning again and again takes too long
 
 
-def plan_with_lifts(flow: Flow, calls: Calls) -> tuple[Flow, Calls, MemoryPlan]:
+def plan_with_lifts(flow: Flow, calls: Calls, wanted: int | None = None) -> tuple[Flow, Calls, MemoryPlan]:
     """Tries a lift after ever shorter stretches of the chain, for as long as that is cheap."""
-    best = flow, calls, plan_memory(flow, calls)
+    best = flow, calls, plan_memory(flow, calls, wanted)
     sinking = [each for each in flow.operations if _sinks(each, calls[each])]
     budget = MOST_EXTRA * sum(call.instructions for each in calls.values() for call in each)
     for stretch in (6, 4, 3, 2) if len(flow.operations) <= MOST_OPERATIONS else ():

@@ -77,17 +77,18 @@ def portable_needs(flow: Flow) -> list[int]:
     return least_bytes(flow, {operation: operation.lower() for operation in flow.operations})
 
 
-def plan_memory(flow: Flow, calls: Calls) -> MemoryPlan:
+def plan_memory(flow: Flow, calls: Calls, wanted: int | None = None) -> MemoryPlan:
+    """`wanted` is a size of arena that is worth some searching."""
     operations, places = flow.operations, _Needs(flow, calls)
     lives, state, blocks, needs = places.lives, places.state, places.blocks, places.by_operation
     offsets: dict[Buffer, int] = {}
     state_bytes = ALIGNMENT if state else 0
     for buffer in state:
         offsets[buffer], state_bytes = state_bytes, state_bytes + aligned(buffer.nbytes)
-    packed = pack(list(blocks.values()), max(needs))
+    fixed = state_bytes + ALIGNMENT * any(call.overread for each in calls.values() for call in each)
+    packed = pack(list(blocks.values()), max(needs), wanted and wanted - fixed)
     offsets |= {buffer: state_bytes + packed[block] for buffer, block in blocks.items()}
     offsets |= {view: offsets[owner] + places.within[view] for view, owner in places.owner.items()}
-    fixed = state_bytes + ALIGNMENT * any(call.overread for each in calls.values() for call in each)
     by_layer = {
         buffer: Lifetime(life.nbytes, operations[life.first].layer, operations[life.last].layer)
         for buffer, life in lives.items()

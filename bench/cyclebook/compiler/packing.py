@@ -40,18 +40,21 @@ def top(offsets: Offsets) -> int:
     return max((offset + block.nbytes for block, offset in offsets.items()), default=0)
 
 
-def pack(blocks: list[Block], bound: int) -> Offsets:
-    """`bound` is the least that any packing could need."""
+def pack(blocks: list[Block], bound: int, wanted: int | None = None) -> Offsets:
+    """`bound` is the least that any packing could need. It tries harder to get down to `wanted`."""
     blocks = sorted(blocks, key=lambda block: (block.life.first, -block.nbytes))
     _find_neighbours(blocks)
     best = min((_lowest_first(sorted(blocks, key=order)) for order in ORDERS), key=top)
-    size = bound
+    size = least = bound
     while top(best) > bound * (1 + CLOSE_ENOUGH) and size < top(best):
         if found := _within(blocks, size):
             best = found
         else:
             bound = size + ALIGNMENT
         size = (bound + top(best)) // 2 // ALIGNMENT * ALIGNMENT
+    if wanted and least <= wanted < top(best):
+        orders = (blocks, *(sorted(blocks, key=order) for order in ORDERS))
+        return next(filter(None, (_within(order, wanted) for order in orders)), best)
     return best
 
 
@@ -106,7 +109,7 @@ def _lowest_first(blocks: list[Block]) -> Offsets:
 
 
 def _within(blocks: list[Block], size: int) -> Offsets | None:
-    """Places the blocks in the order of time, each at one end of a gap, and backtracks a little.
+    """Places the blocks in order, each at one end of a gap, and backtracks a little.
 
     High places come first, since an output that overwrites its input needs room below it.
     """

@@ -9,23 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from cyclebook.board.schema import Board
-from cyclebook.compiler.fuse import fuse
-from cyclebook.compiler.kernels import fastest, sharing_weights
-from cyclebook.compiler.lifts import plan_with_lifts
-from cyclebook.compiler.memory_plan import Calls, MemoryPlan, least_bytes
+from cyclebook.compiler.memory_plan import MemoryPlan
 from cyclebook.compiler.passes import simplify
 from cyclebook.compiler.passes.flow import Flow
 from cyclebook.compiler.patches import Patches, in_patches, with_bands
+from cyclebook.compiler.planning import planned
 from cyclebook.compiler.ring import HEADER_BYTES, Ring
-from cyclebook.compiler.staging import stage_weights
 from cyclebook.compiler.streaming import Stream, Values, stream
 from cyclebook.compiler.tuning import Goal, Tuning
 from cyclebook.model.call import Argument, Call, Routine
 from cyclebook.model.graph import Graph, Layer, Operation, state_of
 from cyclebook.model.operators.rearrange import Piece, Rearrange, Region
 from cyclebook.model.tensor import Array, Tensor, constant
-
-LEAST_SPARE_BYTES = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,12 +105,11 @@ def compile_graph(graph: Graph, board: Board, options: Options | None = None) ->
         flow, streamed = stream(graph, flow, options.streaming.hop, options.streaming.run)
     # Kernels are chosen one by one, so the frugal ones do not always make the smaller whole.
     goals: tuple[Goal, ...] = ("speed", "memory") if options.goal == "memory" else (options.goal,)
-    ways = [(_planned(flow, Tuning.of(board, goal)), None) for goal in goals]
+    ways = [(planned(flow, Tuning.of(board, goal)), None) for goal in goals]
     patched, patches = in_patches(flow, options.arena_bytes) if options.goal == "memory" else (flow, None)
-    more = [(_planned(patched, Tuning.of(board, "memory")), patches)] if patches else []
-    (flow, calls, plan), patches = min([*ways, *more], key=lambda way: way[0][2].arena_bytes)
+    more = [(planned(patched, Tuning.of(board, "memory")), patches)] if patches else []
+    (flow, calls, plan), patches = min([*ways, *more], key=lambda way: way[0].memory.arena_bytes)
     patches = with_bands(patches, flow) if options.goal == "memory" else None
-    calls, plan = stage_weights(calls, plan, Tuning.of(board, options.goal))
     steps = []
     for index, group in itertools.groupby(
         (each for each in flow.operations if calls[each]), lambda each: each.layer
@@ -135,23 +129,6 @@ def compile_graph(graph: Graph, board: Board, options: Options | None = None) ->
     return Program(
         name, graph, board, options.goal, flow.inputs, flow.outputs, steps, reset, plan, streamed, patches
     )
-
-
-def _planned(flow: Flow, tuning: Tuning) -> tuple[Flow, Calls, MemoryPlan]:
-    flow = fuse(flow, tuning)
-    return plan_with_lifts(flow, _choose_kernels(flow, tuning))
-
-
-def _choose_kernels(flow: Flow, tuning: Tuning) -> Calls:
-    """A kernel may take what its layer leaves free below the model's peak, and for speed a little more."""
-    portable = {operation: operation.lower() for operation in flow.operations}
-    needs = least_bytes(flow, portable)
-    ceiling = max(needs) + (0 if tuning.goal == "memory" else max(max(needs) // 8, LEAST_SPARE_BYTES))
-    tuning = tuning.for_arena(max(needs))
-    pairs, shared = zip(flow.operations, needs, strict=True), sharing_weights(flow.operations)
-    return {
-        each: fastest(each, tuning, ceiling - need, each in shared) or portable[each] for each, need in pairs
-    }
 
 
 def constant_bytes(calls: Iterable[Call]) -> int:

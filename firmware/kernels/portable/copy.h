@@ -28,6 +28,20 @@ CB_INLINE void cb_copy_run(const int8_t *from, int8_t *to, int32_t run, int32_t 
         cb_put(to, type, i, cb_get(from, type, i));
 }
 
+/* Where a word may lie anywhere, it is quicker than its bytes, though not than its halves. */
+CB_INLINE void cb_copy_unaligned(const int8_t *from, int8_t *to, int32_t run, int32_t unit)
+{
+    int32_t done = 0;
+#ifdef __ARM_FEATURE_UNALIGNED
+    CB_UNROLL(8) for (; unit == 1 && done + 4 <= run; done += 4) {
+        const uint32_t word = *(const cb_unaligned_word *)(from + done);
+        __asm__("" ::: "memory");
+        *(cb_unaligned_word *)(to + done) = word;
+    }
+#endif
+    cb_copy_run(from + done, to + done, run - done, unit);
+}
+
 CB_KERNEL void cb_copy(const cb_copy_params *p, const void *input, void *output)
 {
     for (int32_t i4 = 0; i4 < p->count4; i4++)
@@ -39,7 +53,7 @@ CB_KERNEL void cb_copy(const cb_copy_params *p, const void *input, void *output)
                     from += i1 * p->from_step1;
                     to += i1 * p->to_step1;
                     for (int32_t i0 = 0; i0 < p->count0; i0++, from += p->from_step0, to += p->to_step0)
-                        cb_copy_run((const int8_t *)input + from, (int8_t *)output + to, p->run, p->unit);
+                        cb_copy_unaligned((const int8_t *)input + from, (int8_t *)output + to, p->run, p->unit);
                 }
 }
 

@@ -1,12 +1,13 @@
 """Rewrites that undo the converter's clutter. None changes a bit of any value that it keeps."""
 
-from cyclebook.compiler.passes import channels, copies, fusion, tables, windows
+from cyclebook.compiler.passes import channels, copies, fusion, lines, tables, windows
 from cyclebook.compiler.passes.flow import Flow
 from cyclebook.model.graph import Graph
 
 PASSES = (
     windows.dilate_sandwiches,
     windows.absorb_padding,
+    lines.fit_lines,
     tables.tabulate_chains,
     fusion.absorb_ranges,
     fusion.absorb_normalisation,

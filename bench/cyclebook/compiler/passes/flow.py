@@ -24,12 +24,21 @@ class Flow:
         operations = (changes.get(operation, operation) for operation in self.operations)
         return Flow([each for each in operations if each], self.inputs, self.outputs) if changes else self
 
+    def root(self, tensor: Tensor) -> Tensor:
+        """A tensor as it was before any reshapes."""
+        while (maker := self.maker.get(tensor)) and is_reshape(maker):
+            tensor = maker.input
+        return tensor
+
     def source(self, tensor: Tensor) -> Operation | None:
         """The operation that computes a tensor, looking back through reshapes."""
-        maker = self.maker.get(tensor)
-        while maker and is_reshape(maker):
-            maker = self.maker.get(maker.input)
-        return maker
+        return self.maker.get(self.root(tensor))
+
+    def owner(self, tensor: Tensor) -> Tensor:
+        """The tensor whose bytes it uses."""
+        while (maker := self.maker.get(tensor)) and maker.is_view:
+            tensor = maker.input
+        return tensor
 
     def only_reader(self, tensor: Tensor) -> Operation | None:
         """The one operation that needs a tensor, looking ahead through reshapes."""

@@ -1,25 +1,23 @@
 """Joins, splits and shuffles along the channels, with as little copying as can be.
 
 A tensor that only moves channels about is known by its lanes: where each of its channels was computed. It is built
-straight from those, in the order in which they lie if its readers' weights can take that order. A convolution then
-writes its part of such a tensor in place, or reads its part of a wider one where that lies.
+straight from those, in the order in which they lie if its readers' weights can take that order. `housing` then
+spares it most of that copying too.
 """
 
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple
 
 import numpy as np
 
-from cyclebook.compiler.passes.flow import Changes, Flow, is_reshape
+from cyclebook.compiler.passes.flow import Flow, is_reshape
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.pooling import Pool
 from cyclebook.model.operators.rearrange import Piece, Rearrange, Region
 from cyclebook.model.operators.reduce import Reduce, Reduction
-from cyclebook.model.operators.strided import Share
 from cyclebook.model.operators.unary import Table
 from cyclebook.model.tensor import Array, Tensor, value_of
 
@@ -38,7 +36,7 @@ class Run(NamedTuple):
 
 @dataclass(eq=False)
 class Join(Rearrange):
-    """Copies runs of channels. Convolutions have already written any that it leaves out."""
+    """Copies runs of channels. Other operations write any that it leaves out."""
 
     runs: list[Run] = field(default_factory=list)
     channels: int = 0
@@ -56,10 +54,14 @@ def join_directly(flow: Flow, keep_splits: bool) -> Flow:
         output = operation.output
         if is_reshape(operation) and operation.input in lanes:
             lanes[output] = lanes[operation.input]
-        if type(operation) is not Rearrange or not (found := _trace(operation, lanes)):
+        # A view of a variable may have changed by the time that its lanes are wanted.
+        lasts = not any(flow.owner(tensor).is_state for tensor in operation.inputs)
+        if type(operation) is not Rearrange or not lasts or not (found := _trace(operation, lanes)):
             changed = changes.get(operation, operation)
             operations += [changed] if changed.output is output else [operation, changed]
             continue
+        if len({source for source, _ in found}) > MOST_RUNS:  # as late in a dense block
+            found = _trace(operation, {}) or found
         lanes[output] = found
         sources, join = (
             list(dict.fromkeys(source for source, _ in found)),
@@ -69,14 +71,17 @@ def join_directly(flow: Flow, keep_splits: bool) -> Flow:
         operations.append(
             join if join and (skips_a_copy or len(join.runs) <= len(operation.pieces)) else operation
         )
-        order = np.lexsort(([channel for _, channel in found], [sources.index(each) for each, _ in found]))
+        groups = np.arange(len(found)) * _groups_after(flow, output, len(found)) // len(found)
+        order = np.lexsort(
+            np.array([[c for _, c in found], [sources.index(each) for each, _ in found], groups])
+        )
         tidy = output
         if (np.diff(order) < 0).any():
-            tidy = _reordered(output, order)
+            tidy = reordered(output, order)
             if not (join := _join([found[n] for n in order], tidy, operation.layer)):
                 continue
             operations.append(join)
-            changes |= _reading_in_order(flow, output, tidy, order, moves_aside=True) or {}
+            changes |= reading_in_order(flow, output, tidy, order, moves_aside=True) or {}
         if keep_splits and output.size < sum(source.size for source in sources):
             lanes[output] = [(tidy, channel) for channel in np.argsort(order).tolist()]
     return Flow(operations, flow.inputs, flow.outputs) if lanes else flow
@@ -113,10 +118,10 @@ def _join(lanes: list[Lane], output: Tensor, layer: int) -> Join | None:
     for _, group in itertools.groupby(enumerate(lanes), lambda each: (each[1][0], each[1][1] - each[0])):
         (place, (source, first)), *rest = group
         runs.append(Run(source, first, 1 + len(rest), place))
-    return _copying(runs, output, len(lanes), layer) if len(runs) <= MOST_RUNS else None
+    return copying(runs, output, len(lanes), layer) if len(runs) <= MOST_RUNS else None
 
 
-def _copying(runs: list[Run], output: Tensor, channels: int, layer: int) -> Join:
+def copying(runs: list[Run], output: Tensor, channels: int, layer: int) -> Join:
     pixels = output.size // channels
 
     def region(tensor: Tensor, first: int, length: int) -> Region:
@@ -129,7 +134,7 @@ def _copying(runs: list[Run], output: Tensor, channels: int, layer: int) -> Join
     return Join([run.source for run in runs], output, pieces, runs, channels, layer=layer)
 
 
-def _reordered(tensor: Tensor, order: Array) -> Tensor:
+def reordered(tensor: Tensor, order: Array) -> Tensor:
     other = tensor.like(tensor.shape)
     other.derive = lambda values: (
         value_of(tensor, values).reshape(-1, len(order))[:, order].reshape(other.shape)
@@ -137,7 +142,7 @@ def _reordered(tensor: Tensor, order: Array) -> Tensor:
     return other
 
 
-def _reading_in_order(
+def reading_in_order(
     flow: Flow, old: Tensor, new: Tensor, order: Array, moves_aside: bool = False
 ) -> dict[Operation, Operation] | None:
     """All that must change for `new` to be read in place of `old`; None if something needs the old order."""
@@ -145,32 +150,46 @@ def _reading_in_order(
     for reader in flow.readers[old]:
         if moves_aside and isinstance(reader, Rearrange):
             continue
-        if isinstance(reader, Convolution) and reader.groups == 1 and reader.in_channels % len(order) == 0:
-            filters = reader.weights.filters
-            filters = filters.reshape(-1, len(order))[:, order].reshape(filters.shape)
-            changes[reader] = replace(reader, inputs=[new], weights=replace(reader.weights, filters=filters))
-            if old.is_float:  # its sums would round otherwise
-                return None
-        elif passing := _by_channel(reader, order):
-            changes[reader] = replace(passing, inputs=[new], output=_reordered(reader.output, order))
+        if passing := _by_channel(reader, order):
+            changes[reader] = replace(passing, inputs=[new], output=reordered(reader.output, order))
             aside = moves_aside and is_reshape(reader)
-            further = _reading_in_order(flow, reader.output, changes[reader].output, order, aside)
+            further = reading_in_order(flow, reader.output, changes[reader].output, order, aside)
             if further is None:
                 return None
             changes |= further
+        elif isinstance(reader, Convolution) and (filters := _filters_for(reader, order)) is not None:
+            changes[reader] = replace(reader, inputs=[new], weights=replace(reader.weights, filters=filters))
         else:
             return None
     return None if old in flow.outputs else changes
 
 
+def _filters_for(conv: Convolution, order: Array) -> Array | None:
+    """For inputs in that order, if each stays in its group. Sums of floats would round otherwise."""
+    filters, (repeats, rest) = conv.weights.filters, divmod(conv.in_channels, len(order))
+    if rest or conv.input.is_float:
+        return None
+    inputs = (len(order) * np.arange(repeats)[:, None] + order).reshape(conv.groups, -1)
+    groups, within = np.divmod(inputs, filters.shape[3])
+    if (groups != np.arange(conv.groups)[:, None]).any():
+        return None
+    parts = zip(np.split(filters, conv.groups), within, strict=True)
+    return np.concatenate([part[..., taken] for part, taken in parts])
+
+
+def _groups_after(flow: Flow, tensor: Tensor, channels: int) -> int:
+    """Those of the convolution that is next to mix these channels, if they go to only one."""
+    while (reader := flow.only_reader(tensor)) and _by_channel(reader, np.arange(channels)):
+        tensor = reader.output
+    return reader.groups if isinstance(reader, Convolution) and reader.in_channels == channels else 1
+
+
 def _by_channel(operation: Operation, order: Array) -> Operation | None:
     """The operation for channels in that order, if it keeps them apart."""
     match operation:
-        case Convolution(weights=weights):
-            if not operation.groups == operation.in_channels == operation.out_channels == len(order):
-                return None
-            moved = {name: getattr(weights, name)[order] for name in ("filters", "bias", "scales")}
-            return replace(operation, weights=replace(weights, **moved))
+        case Convolution():
+            apart = operation.groups == operation.in_channels == operation.out_channels == len(order)
+            return operation.in_order(order) if apart else None
         case Pool():
             apart = operation.channels == len(order)
         case Reduce(input=Tensor(shape=shape)):
@@ -181,50 +200,3 @@ def _by_channel(operation: Operation, order: Array) -> Operation | None:
         case _:
             apart = is_reshape(operation)
     return operation if apart else None
-
-
-def read_in_place(flow: Flow) -> Changes:
-    """Pointwise layers read one run of a wider tensor where it lies."""
-    changes: dict[Operation, Operation] = {}
-    for conv in flow.operations:
-        join = flow.source(conv.input)
-        if _can_stride(conv) and isinstance(join, Join) and len(join.runs) == 1:
-            (run,), window = join.runs, conv.window
-            if window.taps == 1 and not window.is_padded and conv.in_channels == run.length:
-                pitch = run.source.size * run.length // join.output.size
-                if run.source.zero_point == conv.input.zero_point:
-                    changes[conv] = replace(
-                        conv, inputs=[run.source], reads=Share(run.first, run.length, pitch)
-                    )
-    return changes
-
-
-def write_in_place(flow: Flow) -> Changes:
-    """Convolutions write their results straight into the tensor that joins them."""
-    changes: dict[Operation, Operation | None] = {}
-    for join in flow.operations:
-        if isinstance(join, Join) and (writers := dict(_writers(flow, join))):
-            for run, conv in writers.items():
-                changes[conv] = replace(
-                    conv, output=join.output, writes=Share(run.place, run.length, join.channels)
-                )
-            rest = [run for run in join.runs if run not in writers]
-            changes[join] = _copying(rest, join.output, join.channels, join.layer) if rest else None
-    return changes
-
-
-def _writers(flow: Flow, join: Join) -> Iterator[tuple[Run, Convolution]]:
-    for run in join.runs:
-        conv = flow.source(run.source)
-        if _can_stride(conv) and flow.only_reader(conv.output) is join and join.inputs.count(run.source) == 1:
-            whole = run.length == conv.out_channels == run.source.size * join.channels // join.output.size
-            if whole and conv.output.zero_point == join.output.zero_point:
-                yield run, conv
-
-
-def _can_stride(operation: Operation | None) -> TypeGuard[Convolution]:
-    return (
-        isinstance(operation, Convolution)
-        and operation.groups == 1 < operation.in_channels
-        and not operation.is_hybrid
-    )

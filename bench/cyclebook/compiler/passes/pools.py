@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from cyclebook.compiler.kernels import expected_cycles, fastest
+from cyclebook.compiler.kernels import expected_cycles
 from cyclebook.compiler.passes.crops import along
 from cyclebook.compiler.passes.flow import Changes, Flow
+from cyclebook.compiler.strides import SOME_ROOM, quickest
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.convolution import Convolution
@@ -14,7 +15,6 @@ from cyclebook.model.window import Pair
 BLOCKS = (2, 4)  # pixels, which must divide a kernel's tile
 LARGEST_SCALE = 0.5  # below which scaling cannot overflow, and so keeps the order of the sums
 LEAST_GAIN = 0.12  # to give up a depthwise kernel: the estimates of two kernels can be that far apart
-SOME_ROOM = 2048
 
 
 def absorb_max_pools(flow: Flow, tuning: Tuning) -> Changes:
@@ -25,7 +25,7 @@ def absorb_max_pools(flow: Flow, tuning: Tuning) -> Changes:
             continue
         low, high = (min(max(bound, pool.clamp[0]), pool.clamp[1]) for bound in conv.clamp)
         pooled = replace(conv, output=pool.output, clamp=(low, high), pooled=block)
-        if (conv.groups == 1 < conv.in_channels) or _is_quicker(pooled, conv, pool, tuning):
+        if conv.mixes_channels or _is_quicker(pooled, conv, pool, tuning):
             changes |= flow.in_between(conv.output, pool)
             changes[conv] = pooled
     return changes
@@ -43,6 +43,6 @@ def _block(conv: Convolution, pool: Pool) -> Pair | None:
 
 
 def _is_quicker(pooled: Convolution, conv: Convolution, pool: Pool, tuning: Tuning) -> bool:
-    one, first, second = (fastest(each, tuning, SOME_ROOM) or each.lower() for each in (pooled, conv, pool))
+    one, first, second = (quickest(each, tuning, SOME_ROOM) for each in (pooled, conv, pool))
     margin = LEAST_GAIN * (one[0].kernel != first[0].kernel)
     return expected_cycles(one, tuning) <= (1 - margin) * expected_cycles(first + second, tuning)

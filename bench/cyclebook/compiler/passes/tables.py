@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cyclebook.compiler.passes.flow import Changes, Flow, is_reshape
+from cyclebook.compiler.passes.lines import Lines
+from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.binary import Binary
 from cyclebook.model.operators.convert import Convert
@@ -34,10 +36,25 @@ def tabulate_chains(flow: Flow) -> Changes:
             curve := _extend(operation, curves)
         ):
             curves[output] = curve
-            if output.dtype.itemsize == 1:
+            is_alone = isinstance(operation, Lines) and curve.root is flow.root(operation.input)
+            if output.dtype.itemsize == 1 and not is_alone:
                 rows = np.ascontiguousarray(curve.values.T)
                 changes[operation] = Table([curve.root], output, rows, layer=operation.layer)
     return changes
+
+
+def tabulate_lines(flow: Flow, tuning: Tuning) -> Changes:
+    """The Cortex-M4 waits for each entry of a table. The M0+ takes over twice as long for lines."""
+    changes: dict[Operation, Operation] = {}
+    for lines in (each for each in flow.operations if isinstance(each, Lines) and tuning.goal != "size"):
+        much_used = tuning.core == "m0plus" and lines.output.nbytes >= lines.rows.nbytes
+        if much_used or (tuning.core != "m4" and _pays(len(lines.rows), lines.output.size)):
+            changes[lines] = Table(lines.inputs, lines.output, lines.rows, layer=lines.layer)
+    return changes
+
+
+def _pays(channels: int, values: int) -> bool:
+    return channels <= MOST_CHANNELS and values >= FEWEST_USES * channels
 
 
 def _curve_of(tensor: Tensor, curves: dict[Tensor, _Curve]) -> _Curve | None:
@@ -57,9 +74,8 @@ def _extend(operation: Operation, curves: dict[Tensor, _Curve]) -> _Curve | None
     if any(tensor.size > 1 and tensor.shape[-1] != tensor.size for tensor in constants):
         return None
     widths = {tensor.size for tensor in constants} | {curve.values.shape[1] for curve in known}
-    if widths - {1} and (
-        widths - {1, channels} or channels > MOST_CHANNELS or output.size < FEWEST_USES * channels
-    ):
+    widths |= {len(operation.rows)} if isinstance(operation, Table) else set()
+    if widths - {1} and (widths - {1, channels} or not _pays(channels, output.size)):
         return None
     remaining = iter(known)
     values = operation.evaluate(

@@ -1,7 +1,7 @@
 """CONV_2D, DEPTHWISE_CONV_2D and FULLY_CONNECTED: three layouts of one sum of products."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -75,6 +75,11 @@ class Convolution(Strided):
         return self.sums // (self.window.out_pixels * self.out_channels)
 
     @property
+    def mixes_channels(self) -> bool:
+        """All of them, and more than one."""
+        return self.groups == 1 < self.in_channels
+
+    @property
     def is_hybrid(self) -> bool:
         return self.input.is_float and self.weights.filters.dtype.kind != "f"
 
@@ -92,6 +97,12 @@ class Convolution(Strided):
     @property
     def leads(self) -> dict[Tensor, int]:
         return {self.input: self.window.in_blocks(self.pooled).lead(*self.pixel_bytes, self.batches)}
+
+    def in_order(self, order: Array) -> Self:
+        """With its output channels in that order."""
+        moved = {name: getattr(self.weights, name)[order] for name in ("filters", "bias", "scales")}
+        norm = self.norm and (self.norm[0][order], self.norm[1])
+        return replace(self, weights=replace(self.weights, **moved), norm=norm)
 
     def params(self) -> dict[str, int | float]:
         low, high = self.norm[1] if self.norm else self.clamp

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from cyclebook.model.graph import (
     View,
     require,
 )
+from cyclebook.model.operators.strided import Share
 from cyclebook.model.operators.table import require_alike
 from cyclebook.model.tensor import Array, Shape, Tensor, constant
 
@@ -61,6 +62,16 @@ class Region:
     def is_packed(self) -> bool:
         return nest(self.shape, self.strides) in ([], [[self.size, 1]])
 
+    def widened(self, share: Share) -> Self | None:
+        """The same elements where the pixels are a share of wider ones, if it takes whole pixels."""
+        outer, (pixel, channel) = self.strides[:-1], divmod(self.offset, share.count)
+        if channel or (self.shape[-1:], self.strides[-1:]) != ((share.count,), (1,)):
+            return None
+        if any(stride % share.count for stride in outer):
+            return None
+        strides = (*(stride // share.count * share.pitch for stride in outer), 1)
+        return type(self)(self.shape, strides, pixel * share.pitch + share.first)
+
     def within(self, array: Array) -> Array:
         strides = [stride * array.itemsize for stride in self.strides]
         return np.lib.stride_tricks.as_strided(array.reshape(-1)[self.offset :], self.shape, strides)
@@ -88,6 +99,13 @@ class Rearrange(Operation):
                     np.ascontiguousarray(values[piece.source])
                 )
         return result
+
+    def into(self, tensor: Tensor, share: Share) -> Self | None:
+        """Writing a share of that tensor, if it can. It must write all of its output, in few enough loops."""
+        pieces = [replace(p, placed=placed) for p in self.pieces if (placed := p.placed.widened(share))]
+        is_whole = len(pieces) == len(self.pieces) and sum(p.placed.size for p in pieces) == self.output.size
+        is_simple = all(len(piece.placed.shape) <= LOOPS for piece in pieces)
+        return replace(self, output=tensor, pieces=pieces) if is_whole and is_simple else None
 
     def _copy(self, piece: Piece) -> Call:
         """Moves bytes, or words where every run allows it."""

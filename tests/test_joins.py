@@ -1,0 +1,104 @@
+"""Joins, splits and shuffles give the right values in drawn networks, and copy nothing in well-known ones."""
+
+import numpy as np
+import pytest
+
+from branching import OneScale, draw_branching, halves, joined, right_on_the_host
+from cyclebook import Network, blocks, concat, start
+from cyclebook.board.catalog import load_board
+from cyclebook.compiler.fuse import Fusing
+from cyclebook.compiler.program import compile_graph
+from cyclebook.model.files import load_model
+from support import H743
+
+L4R5, U575, G0B1 = "nucleo_l4r5", "nucleo_u575", "nucleo_g0b1"
+DTYPES = "int8", "int8", "uint8", "int16", "float32", "hybrid"
+GOALS = "speed", "speed", "memory", "size", "speed"
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_drawn_networks_on_the_host(seed, tmp_path):
+    model = draw_branching(seed, DTYPES[seed % len(DTYPES)], tmp_path / "m.tflite")
+    right_on_the_host(model, GOALS[seed % len(GOALS)])
+
+
+def mixed_kernels(x):
+    parts = zip(x.conv(18).split(3), (3, 5, 2), strict=True)
+    return concat(*(part.depthwise(kernel) for part, kernel in parts))
+
+
+def reduction(x):
+    return concat(x.conv(6, 3, 2), x.depthwise(3, 2), x.pool(3, 2, padding="same"))
+
+
+def ghost(x):
+    return concat(x, x.depthwise(3).activate("tanh"))
+
+
+def dense_block(x):
+    for _ in range(4):
+        scale, shift = np.linspace(-1, 2, x.channels), np.linspace(1, -1, x.channels)
+        x = concat(x, x.batch_norm(scale, shift).conv(8, 3))
+    return x
+
+
+def two_shuffle_units(x):
+    return blocks.shuffle_unit(blocks.shuffle_unit(x, 14), 14)
+
+
+BLOCKS = mixed_kernels, reduction, ghost, dense_block, two_shuffle_units
+
+
+def around(tmp_path, *blocks, precision="int8"):
+    """The input sets the peak."""
+    x = start(40, 36, 8).pool(4)
+    for block in blocks:
+        x = block(x.conv(14))
+    Network(x.conv(4), precision=precision).save(tmp_path / "m.tflite")
+    return tmp_path / "m.tflite"
+
+
+def copies(model, board):
+    steps = compile_graph(load_model(model), load_board(board)).steps
+    return [step.layer.op for step in steps if step.kernel == "copy"]
+
+
+@pytest.mark.parametrize("board", [H743, G0B1])
+@pytest.mark.parametrize("block", BLOCKS)
+def test_well_known_blocks_copy_nothing(block, board, tmp_path):
+    assert copies(around(tmp_path, block), board) == []
+
+
+@pytest.mark.parametrize(
+    ("board", "toolchain", "precision"),
+    [
+        (H743, "zig", "int8"),
+        (L4R5, "gcc", "int8"),
+        (G0B1, "zig", "int8"),
+        (U575, "zig", "int16"),
+        (H743, "zig", "float32"),
+    ],
+)
+def test_every_core_strides(fast, board, toolchain, precision, tmp_path):
+    model = around(tmp_path, *BLOCKS, precision=precision)
+    assert fast.run(model, board, toolchain=toolchain).verified == "exact"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_fewer_copies_never_take_more_memory(seed, tmp_path, monkeypatch):
+    graph, board = load_model(draw_branching(seed, "int8", tmp_path / "m.tflite", 4)), load_board(L4R5)
+    bold = compile_graph(graph, board)
+    monkeypatch.setattr(Fusing, "with_fewer_copies", lambda *_: ())
+    assert bold.plan.arena_bytes <= compile_graph(graph, board).plan.arena_bytes
+
+
+def test_a_part_of_a_variable_is_taken_before_the_variable_changes(tmp_path):
+    network = OneScale(0, "int8")
+    x = network.input((1, 6, 6, 8))
+    handle = network.tensor([], dtype="resource")
+    network.operator("VAR_HANDLE", [], handle, "VarHandleOptions", sharedName="last", container="")
+    old = halves(network, network.operator("READ_VARIABLE", [handle], network.like(x, x.shape)))
+    network.operator("ASSIGN_VARIABLE", [handle, x], [])
+    outputs = network.conv(old[0], 4), joined(network, old[1], network.conv(x, 4))
+    model = network.save(tmp_path / "m.tflite", *outputs, network.dense(network.input((1, 3000)), 1))
+    right_on_the_host(model)
