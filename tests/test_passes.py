@@ -31,9 +31,7 @@ def test_swish_is_one_table():
     assert "LOGISTIC" not in dict(steps)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "left"), [("float32", ["conv_float_tiled"]), ("int8", ["conv_dsp", "table"])]
-)
+@pytest.mark.parametrize(("dtype", "left"), [("float32", ["conv_fpu"]), ("int8", ["conv_dsp", "table"])])
 def test_a_leftover_batch_normalisation_folds(fast, dtype, left, tmp_path):
     network = Network(dtype=dtype)
     x = network.conv(network.input((1, 10, 10, 2)), 4, activation=RELU)

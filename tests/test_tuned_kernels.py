@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+import cyclebook
 from drawn import Dice
 from networks import Network
 from support import H743
+from test_export import STRICT, gcc
 
 CASES = [(H743, "zig", "int8"), ("nucleo_l4r5", "zig", "uint8"), ("nucleo_u575", "gcc", "int8")]
 
@@ -121,3 +123,110 @@ def test_taps_that_lie_only_on_padding_cost_nothing(fast, tmp_path):
     outputs = [network.conv(x, 64, (side, side), groups=None) for side in (3, 7)]
     small, large = fast.run(network.save(tmp_path / "m.tflite", *outputs), "nucleo_l4r5").layers
     assert large.cycles < 1.2 * small.cycles
+
+
+FLOAT_CASES = [(H743, "gcc"), ("nucleo_l4r5", "zig"), ("nucleo_u575", "zig")]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "hybrid"])
+@pytest.mark.parametrize(("board", "toolchain"), FLOAT_CASES)
+def test_convolution_of_floats(fast, board, toolchain, dtype, tmp_path):
+    network = Network(len(board + toolchain), dtype)
+    dice, outputs = Dice(network.random), []
+    for _ in range(8):
+        x = network.input((dice(1, 1, 2), dice(5, 8), dice(5, 9), depth := dice(2, 4, 6, 22)))
+        window = (
+            dice((1, 1), (3, 3), (2, 5), (3, 1)),
+            *dice(((1, 1), (1, 1)), ((2, 1), (1, 1)), ((1, 1), (2, 1))),
+        )
+        groups, channels = dice((1, 5), (1, 12), (2, 6), (None, depth), (None, 2 * depth))
+        activation = dice.weighted()["activation"]
+        outputs.append(network.conv(x, channels, *window, dice(True, False), groups, activation=activation))
+    outputs += [network.dense(network.input((1, rows, 301)), dice(3, 19)) for rows in (1, 3)]
+    kernels = kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain)
+    assert not {"conv_float", "conv_hybrid"} & set(kernels)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize(("board", "toolchain"), FLOAT_CASES)
+def test_products_of_two_matrices(fast, board, toolchain, dtype, tmp_path):
+    network = Network(len(board), dtype)
+    dice, outputs = Dice(network.random), []
+    for depth in (3, 8, 13, 18, 40):
+        rows, columns, turn_b = dice(8, 11, 13), dice(1, 7, 10), dice(True, False)
+        a, b = (
+            network.input((2, rows, depth)),
+            network.input((dice(1, 2), *(depth, columns)[:: 1 - 2 * turn_b])),
+        )
+        output = network.scaled((2, rows, columns), network.reach(a) * network.reach(b) * depth**0.5 / 3)
+        outputs.append(network.operator("BATCH_MATMUL", [a, b], output, "BatchMatMulOptions", adjY=turn_b))
+    kernels = kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain)
+    assert kernels.count("matmul_tiled" if dtype == "int8" else "matmul_fpu") >= 4
+
+
+def awkward_floats(random, shape):
+    """Of every size, with those at which a curve changes its way."""
+    edges = np.float32([0, 1e-40, 0.17, 0.34, 43, 43.45, 86, 86.9, 88.72, 3e38])
+    edges = np.concatenate([edges, np.nextafter(edges, np.float32(0))])
+    values = random.normal(0, 1, shape) * 10 ** random.uniform(-3, 2, shape)
+    return np.where(random.random(shape) < 0.1, random.choice([*edges, *-edges], shape), values).astype("f4")
+
+
+@pytest.mark.parametrize(("board", "toolchain"), FLOAT_CASES)
+def test_float_curves_and_arithmetic(fast, board, toolchain, tmp_path):
+    network = Network(len(board), "float32")
+    x, row, column = (network.input(shape) for shape in ((1, 9, 31), (1, 31), (1, 9, 1)))
+    outputs = [network.curve(op, x) for op in ("LOGISTIC", "TANH", "EXP")] + [network.softmax(x)]
+    outputs += [network.add(*pair) for pair in ((x, x), (row, x))]
+    outputs += [network.add(column, x, op=op) for op in ("SUB", "MUL", "SQUARED_DIFFERENCE")]
+    outputs.append(network.lstm(network.input((2, 3, 4)), 9, clip=0.8))
+    inputs = [awkward_floats(network.random, (4, *each.shape[1:])) for each in network.inputs[:3]]
+    inputs.append(network.random.normal(0, 3, (4, 2, 3, 4)).astype("f4"))
+    kernels = kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain, inputs=inputs)
+    assert kernels[:9] == ["curves_fpu"] * 3 + ["softmax_fpu"] + ["binary_fpu"] * 5
+
+
+@pytest.mark.parametrize(("board", "toolchain", "dtype"), [*CASES, ("nucleo_l4r5", "gcc", "int16")])
+def test_quantize_rounds_as_a_division_does_next_to_every_half(fast, board, toolchain, dtype, tmp_path):
+    network = Network(len(board), dtype)
+    x, output = network.input((1, 1003), "float32"), network.scaled((1, 1003), 3.7)
+    random, reach = network.random, 300 * network.fineness
+    values = np.float32((random.integers(-reach, reach, (8, 1003)) + 0.5) * np.float32(output.scale))
+    values = (
+        values.view(np.int32)
+        + random.integers(-40, 41, values.shape, np.int32) // 4 ** np.arange(8, dtype="i4")[:, None]
+    ).view("f4")
+    values[0, :6] = np.nan, np.inf, -np.inf, 3e38, -3e38, 0
+    path = network.save(tmp_path / "m.tflite", network.operator("QUANTIZE", [x], output))
+    result = fast.run(path, board, toolchain=toolchain, inputs=[values])
+    with np.errstate(over="ignore"):
+        steps = np.nan_to_num(values / np.float32(output.scale), nan=-1e9).astype(float)
+    expected = (np.sign(steps) * np.floor(abs(steps) + 0.5) + output.zero).clip(
+        np.iinfo(dtype).min, np.iinfo(dtype).max
+    )
+    assert result.layers[0].kernel == "quantize_fpu"
+    np.testing.assert_array_equal(result.outputs[0], expected)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("dtype", ["int8", "float32", "hybrid"])
+def test_gcc_has_no_warning_for_the_tuned_kernels(dtype, level, tmp_path):
+    network = Network(dtype=dtype)
+    x, rows = network.input((1, 12, 12, 3)), network.input((1, 9, 10))
+    outputs = [network.conv(x, 4, (3, 3)), network.conv(x, 3, (5, 5), dilation=(2, 2), groups=None)]
+    product = network.scaled((1, 9, 9), 50)
+    outputs.append(
+        network.softmax(
+            network.operator("BATCH_MATMUL", [rows, rows], product, "BatchMatMulOptions", adjY=True)
+        )
+    )
+    outputs += [network.curve("TANH", rows), network.lstm(rows, 8)]
+    outputs.append(
+        network.operator(
+            "QUANTIZE", [network.input((1, 9), "float32")], network.tensor((1, 9), 0.1, 0, "int8")
+        )
+    )
+    exported = cyclebook.export(
+        network.save(tmp_path / "m.tflite", *outputs), "nucleo_l4r5", tmp_path / "out"
+    )
+    gcc(tmp_path / "out", *exported.flags, level, *STRICT, "-std=c99", "-c", "m.c", "m_routines.S")

@@ -36,6 +36,11 @@ class Pointer:
     to_flash: bool = False
     in_order: bool = False  # its loads stay so, as an output that overwrites them needs
 
+    @property
+    def turn(self) -> tuple[str, ...]:
+        """What each of its loads writes, as far as the scheduler knows."""
+        return (f"turn of {self.register}",) if self.in_order else ()
+
 
 def unrolling(steps: int, room: int) -> tuple[int, int, int]:
     """Steps before a loop, its trips, and the steps in each: the fewest trips with code for `room` steps."""
@@ -110,7 +115,7 @@ class Code:
         address, target = self._address(pointer, position), target or self.take()
         text = self._access(LOADS[kind], target, address)
         traits = {"narrow": kind != "word", "from_flash": pointer.to_flash}
-        writes = (target, f"turn of {pointer.register}") if pointer.in_order else (target,)
+        writes = target, *pointer.turn
         self._block.append(Instruction(text, Unit.LOAD, writes, (pointer.register,), (), None, **traits))
         return target
 
@@ -210,8 +215,8 @@ class Code:
         """A negative offset has only a wide form, for which LLVM refuses the suffix."""
         return f"{mnemonic + self._wide * ('-' not in address):7} {register}, {address}"
 
-    def _address(self, pointer: Pointer, position: int) -> str:
-        if not -255 <= position - pointer.position <= 4095:
+    def _address(self, pointer: Pointer, position: int, least: int = -255, most: int = 4095) -> str:
+        if not least <= position - pointer.position <= most:
             self.move(pointer, position)
         return f"[{pointer.register}, #{position - pointer.position}]"
 

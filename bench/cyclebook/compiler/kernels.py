@@ -9,8 +9,9 @@ import numpy as np
 from cyclebook.compiler import m0, planes, trees, tuned
 from cyclebook.compiler.bands import Banded
 from cyclebook.compiler.dsp import convolution, depthwise, sliding, winograd
+from cyclebook.compiler.dsp.hybrid import hybrid
 from cyclebook.compiler.dsp.scaling import Channels
-from cyclebook.compiler.tuning import Tuning
+from cyclebook.compiler.tuning import FETCH_CYCLES, Tuning
 from cyclebook.model.call import Call, Routine
 from cyclebook.model.classical.stages import Stage
 from cyclebook.model.graph import Operation
@@ -36,8 +37,10 @@ def fastest(
         variants = m0.variants(operation, tuning, room, shared)
     elif isinstance(operation, Convolution) and not operation.input.is_float:
         variants = _on_dsp(convolution.trimmed(operation), tuning, room, shared)
+    elif isinstance(operation, Convolution) and operation.is_hybrid and tuning.uses_fpu:
+        variants = hybrid(convolution.trimmed(operation), lambda sums: _on_dsp(sums, tuning, room))
     else:
-        variants = tuned.variants(operation, tuning)
+        variants = tuned.variants(operation, tuning, room)
     allowed = room + _bytes_taken(operation, operation.lower()) if tuning.goal == "memory" else math.inf
 
     def cost(calls: list[Call]) -> tuple[bool, float, int]:
@@ -73,10 +76,12 @@ def sharing_weights(operations: list[Operation]) -> set[Operation]:
 
 
 def _fetching(call: Call, tuning: Tuning) -> int:
-    """Code has to come from flash too, at about two cycles an instruction; again and again, if a loop is long."""
+    """Code has to come from flash too: again and again, if a loop is too long for the cache."""
     routines = [each for each in call.arguments.values() if isinstance(each, Routine)]
     again = max((each.refetched(tuning.code_cache_bytes) / each.instructions for each in routines), default=0)
-    return 2 * sum(len(each.lines) for each in routines) + tuning.refetching(again * call.instructions)
+    return FETCH_CYCLES * sum(len(each.lines) for each in routines) + tuning.refetching(
+        again * call.instructions
+    )
 
 
 def expected_cycles(calls: list[Call], tuning: Tuning) -> int:

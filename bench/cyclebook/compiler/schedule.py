@@ -13,6 +13,7 @@ class Unit(Enum):
     MULTIPLY = auto()
     SIMD = auto()  # packing and extending
     SATURATE = auto()
+    FLOAT = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Instruction:
     accumulator: str | None = None
     narrow: bool = False  # a load of less than a word
     from_flash: bool = False
+    floating: bool = False  # it names a register of the FPU
 
 
 def schedule(block: list[Instruction], core: Core) -> tuple[list[Instruction], int]:
@@ -88,6 +90,10 @@ def _dependencies(block: list[Instruction], core: Core) -> dict[Instruction, lis
 
 def _latency(source: Instruction, user: Instruction, register: str, core: Core) -> int:
     is_address = user.unit in (Unit.LOAD, Unit.STORE) and register == user.reads[-1]
+    if source.unit == Unit.FLOAT:
+        return 2 if core != "m7" else 4 if register == user.accumulator or not source.accumulator else 6
+    if source.floating:
+        return 1 + (core == "m7")
     if core == "m4":
         return 1 + is_address
     if not is_address and (
@@ -106,6 +112,7 @@ def _pairs(older: Instruction, younger: Instruction) -> bool:
     """Whether the Cortex-M7 issues the two in one cycle."""
     units = {older.unit, younger.unit}
     clash = units in ({Unit.MULTIPLY}, {Unit.STORE}, {Unit.MULTIPLY, Unit.STORE})
+    clash |= older.floating and younger.floating
     both_shift = (older.shifted or older.unit == Unit.SATURATE) and younger.shifted
     return not (clash or younger.unit in (Unit.SIMD, Unit.SATURATE) or both_shift)
 

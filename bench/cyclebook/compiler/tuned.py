@@ -1,10 +1,17 @@
-"""Kernels in C for the usual forms of a layer, on cores with the DSP extension."""
+"""The kernels for all but integer convolution, on cores with the DSP extension."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from cyclebook.compiler.dsp.elementwise import elementwise
+from cyclebook.compiler.dsp.float_lanes import in_lanes
+from cyclebook.compiler.dsp.float_rows import float_rows
+from cyclebook.compiler.dsp.floats import float_convolution, float_product
+from cyclebook.compiler.dsp.lines import lines
+from cyclebook.compiler.dsp.product import product_on_dsp
+from cyclebook.compiler.dsp.rows import Rows
 from cyclebook.compiler.linear_add import linear_add
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call, Scratch, type_of
@@ -15,43 +22,53 @@ from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.matmul import MatrixProduct
 from cyclebook.model.operators.pooling import Pool
 from cyclebook.model.operators.reduce import Reduce, Reduction
+from cyclebook.model.operators.softmax import Softmax
+from cyclebook.model.operators.unary import Table
 from cyclebook.model.window import Window
 
-FLOAT_TILE, FLOAT_PIXELS = 8, 3  # as in conv_float_tiled.h
 
-
-def variants(operation: Operation, tuning: Tuning) -> Iterator[list[Call]]:
+def variants(operation: Operation, tuning: Tuning, room: int) -> Iterator[list[Call]]:
     call = None
-    if isinstance(operation, Convolution) and operation.input.is_float:
-        call = _float_convolution(operation, tuning)
+    on_fpu = tuning.uses_fpu and any(each.is_float for each in operation.inputs)
+    if isinstance(operation, Convolution) and on_fpu and not operation.is_hybrid:
+        yield from float_convolution(operation, tuning)
+    elif isinstance(operation, MatrixProduct) and on_fpu:
+        yield from float_product(operation, tuning)
     elif isinstance(operation, MatrixProduct):
         call = _product_by_words(operation)
+        if tuning.goal != "size" and (tiled := product_on_dsp(operation, tuning, room)):
+            yield [tiled]
     elif isinstance(operation, Binary):
-        call = linear_add(operation, tuning) or elementwise(operation, tuning)
+        call = linear_add(operation, tuning) or _by_rows(operation, tuning)
     elif isinstance(operation, Pool | Reduce):
         call = _pool_by_words(operation)
+    elif on_fpu:
+        call = in_lanes(operation, tuning)
+    else:
+        call = _with_waits(operation, tuning)
     if call:
         yield [call]
 
 
-def _float_convolution(conv: Convolution, tuning: Tuning) -> Call | None:
-    depthwise = conv.groups == conv.in_channels == conv.out_channels
-    if tuning.goal == "size" or conv.is_hybrid or not (conv.groups == 1 or depthwise):
+def _by_rows(binary: Binary, tuning: Tuning) -> Call | None:
+    if not (rows := Rows.of(binary)):
         return None
-    (call,), rows = conv.lower(), conv.weights.filters.reshape(conv.out_channels, -1)
-    weights = np.concatenate([rows[n : n + FLOAT_TILE].T.ravel() for n in range(0, len(rows), FLOAT_TILE)])
-    instructions = conv.macs * (4 if depthwise else 3) + 10 * conv.sums
-    # Its three pixels are written before their last channels are read.
-    ahead = FLOAT_PIXELS - 1 if conv.window.out_pixels >= FLOAT_PIXELS else 0
-    lead = call.leads[conv.input] + ahead * conv.pixel_bytes[1]
-    params = {**call.params, **conv.window.lengthways().params()}
-    arguments = {**call.arguments, "weights": weights}
-    rows_of_output, columns = conv.window.lengthways().out
-    readings = (
-        conv.batches * rows_of_output * (columns - conv.window.lengthways().inside(1) // FLOAT_PIXELS * 2)
-    )
-    waits = tuning.waits(weights.nbytes, readings)
-    return Call("conv_float_tiled", params, arguments, instructions, {conv.input: lead}, waits=waits)
+    if binary.output.is_float:
+        return float_rows(binary, rows, tuning) if tuning.uses_fpu else None
+    return (lines(binary, rows, tuning) or elementwise(binary, rows, tuning)) if rows.size == 1 else None
+
+
+def _with_waits(operation: Operation, tuning: Tuning) -> Call | None:
+    """The portable kernel, with its table as its `weights`, so that it can be staged like theirs."""
+    if not isinstance(operation, Softmax | Table):
+        return None
+    (call,), count = operation.lower(), operation.output.size
+    role, lookups = ("table", count) if isinstance(operation, Table) else ("exponentials", 2 * count)
+    table = call.arguments.get(role)
+    if not isinstance(table, np.ndarray) or table.nbytes % 4:
+        return None
+    arguments = {"weights" if name == role else name: each for name, each in call.arguments.items()}
+    return replace(call, arguments=arguments, waits=tuning.lookup_waits(table.nbytes, lookups))
 
 
 def _product_by_words(product: MatrixProduct) -> Call | None:

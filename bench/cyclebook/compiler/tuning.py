@@ -14,6 +14,7 @@ GOALS: tuple[Goal, ...] = ("speed", "size", "memory")
 LARGEST_LOOP, SMALLEST_LOOP = 3600, 1000  # bytes of code; unrolling further gains under 1%
 LOOP_FOR_SIZE, LOOP_SLACK = 450, 64
 WORD = 4
+FETCH_CYCLES = 2  # for an instruction to come from flash
 CYCLES_PER_INSTRUCTION = {"m0plus": 1.5, "m4": 1.3, "m33": 1.15, "m7": 0.65}  # usual for our kernels
 
 
@@ -42,6 +43,11 @@ class Tuning:
         waits, has_fpu = _flash_waits(board), board.fpu != "none"
         return cls(board.core, goal, code, data, whole_words, *waits, _quick_bytes(board), has_fpu, cache)
 
+    @property
+    def uses_fpu(self) -> bool:
+        """Whether float layers get kernels of their own, which are larger than the portable ones."""
+        return self.has_fpu and self.goal != "size"
+
     def for_arena(self, nbytes: int) -> Self:
         """An arena in a slow RAM is quick only through the data cache."""
         is_cached = self.core == "m7" and self.cached_bytes and nbytes > self.quick_bytes
@@ -58,6 +64,11 @@ class Tuning:
 
     def cycles(self, instructions: float) -> int:
         return round(instructions * CYCLES_PER_INSTRUCTION[self.core])
+
+    def lookup_waits(self, nbytes: int, lookups: int) -> int:
+        """The same for a table that is read in any order. A miss costs as much as two words in a row."""
+        missed = max(1 - self.cached_bytes / nbytes, 0) * max(lookups - nbytes / (2 * WORD), 0)
+        return round(2 * WORD * missed * self.miss_wait + WORD * (lookups - missed) * self.hit_wait)
 
     def refetching(self, instructions: float) -> int:
         """The cycles lost by instructions that the cache has dropped. The prefetch hides a quarter of the wait."""

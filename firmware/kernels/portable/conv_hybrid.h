@@ -6,22 +6,34 @@
 
 typedef cb_conv_params cb_conv_hybrid_params;
 
-/* Returns the scale, and sets the zero point. */
-CB_INLINE float cb_quantize_to_range(const cb_float *values, int32_t count, int symmetric, int8_t *quantized,
-                                     int32_t *zero)
+struct __attribute__((may_alias)) cb_range {
+    float scale, inverse;
+    int32_t zero;
+};
+
+CB_INLINE struct cb_range cb_range_between(float low, float high, int symmetric)
 {
-    float low = 0, high = 0;
-    for (int32_t i = 0; i < count; i++) {
-        low = values[i] < low ? values[i] : low;
-        high = values[i] > high ? values[i] : high;
-    }
     const float reach = high > -low ? high : -low;
     const float scale = reach == 0 ? 1 : symmetric ? reach / 127 : (high - low) / 255;
     const float inverse = symmetric && reach != 0 ? 127 / reach : 1 / scale;
-    *zero = symmetric || reach == 0 ? 0 : cb_clamp(cb_round(-128 - low / scale), -128, 127);
-    for (int32_t i = 0; i < count; i++)
-        cb_put_saturated(quantized, CB_INT8, i, cb_round((float)*zero + values[i] * inverse));
-    return scale;
+    const int32_t zero = symmetric || reach == 0 ? 0 : cb_clamp(cb_round(-128 - low / scale), -128, 127);
+    return (struct cb_range){scale, inverse, zero};
+}
+
+CB_INLINE struct cb_range cb_range_of(const cb_float *values, int32_t count, int symmetric)
+{
+    float low = 0, high = 0;
+    CB_UNROLL(1) for (int32_t i = 0; i < count; i++) {
+        low = values[i] < low ? values[i] : low;
+        high = values[i] > high ? values[i] : high;
+    }
+    return cb_range_between(low, high, symmetric);
+}
+
+CB_INLINE void cb_quantize_in(struct cb_range range, const cb_float *values, int32_t count, int8_t *quantized)
+{
+    CB_UNROLL(1) for (int32_t i = 0; i < count; i++)
+        cb_put_saturated(quantized, CB_INT8, i, cb_round((float)range.zero + values[i] * range.inverse));
 }
 
 CB_KERNEL void cb_conv_hybrid(const cb_conv_hybrid_params *p, const cb_float *input, const int8_t *weights,
@@ -29,12 +41,13 @@ CB_KERNEL void cb_conv_hybrid(const cb_conv_hybrid_params *p, const cb_float *in
                               cb_float *output)
 {
     const int32_t count = p->in_h * p->in_w * p->in_channels;
-    for (int32_t batch = 0, zero; batch < p->batches; batch++, input += count) {
-        const float scale = cb_quantize_to_range(input, count, symmetric, quantized, &zero);
+    for (int32_t batch = 0; batch < p->batches; batch++, input += count) {
+        const struct cb_range range = cb_range_of(input, count, symmetric);
+        cb_quantize_in(range, input, count, quantized);
         CB_FOR_EACH_WINDOW(p, top, left)
             CB_FOR_EACH_FILTER(p, c, first) {
-                const int64_t sum = cb_conv_sum(p, quantized, CB_INT8, zero, weights, CB_INT8, c, first, top, left);
-                *output++ = cb_conv_finish(p, (float)(int32_t)sum * scales[c] * scale, bias, 0, c);
+                const int64_t sum = cb_conv_sum(p, quantized, CB_INT8, range.zero, weights, CB_INT8, c, first, top, left);
+                *output++ = cb_conv_finish(p, (float)(int32_t)sum * scales[c] * range.scale, bias, 0, c);
             }
     }
 }

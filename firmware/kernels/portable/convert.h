@@ -11,11 +11,16 @@ typedef struct {
     int32_t multiplier, shift;
 } cb_convert_params;
 
+CB_INLINE void cb_quantize_one(const cb_convert_params *p, const cb_float *input, void *output, int32_t i)
+{
+    cb_put_saturated(output, p->out_type, i, cb_round(input[i] / p->scale) + p->out_zero);
+}
+
 CB_KERNEL void cb_convert(const cb_convert_params *p, const void *input, void *output)
 {
     for (int32_t i = 0; i < p->count; i++) {
         if (p->in_type == CB_FLOAT32) {
-            cb_put_saturated(output, p->out_type, i, cb_round(((const cb_float *)input)[i] / p->scale) + p->out_zero);
+            cb_quantize_one(p, (const cb_float *)input, output, i);
             continue;
         }
         const int32_t steps = cb_get(input, p->in_type, i) - p->in_zero;

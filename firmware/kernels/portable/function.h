@@ -70,7 +70,7 @@ CB_INLINE int32_t cb_function_16(const cb_function_params *p, const uint16_t *si
 
 CB_KERNEL void cb_function(const cb_function_params *p, const void *input, const uint16_t *sigmoid, void *output)
 {
-    for (int32_t i = 0; i < p->count; i++)
+    CB_UNROLL(1) for (int32_t i = 0; i < p->count; i++)
         if (p->type == CB_FLOAT32)
             ((cb_float *)output)[i] = cb_function_float(p, ((const cb_float *)input)[i]);
         else

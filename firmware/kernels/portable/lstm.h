@@ -12,13 +12,19 @@ typedef struct {
     int32_t cell_multiplier, cell_shift, multiplier, shift;
 } cb_lstm_params;
 
+CB_INLINE float cb_next_cell(const cb_lstm_params *p, float input_gate, float forget_gate, float news, float cell)
+{
+    cell = forget_gate * cell + input_gate * news;
+    return p->clip > 0 ? cb_clamp_float(cell, -p->clip, p->clip) : cell;
+}
+
 CB_INLINE float cb_lstm_float(const cb_lstm_params *p, const cb_float *a, const cb_float *b, float cell)
 {
 #define CB_GATE(which) (a[(which) * p->units] + b[(which) * p->units])
     if (p->gives_hidden)
         return cb_tanh(cell) * cb_logistic(CB_GATE(CB_OUTPUT_GATE));
-    cell = cb_logistic(CB_GATE(CB_FORGET_GATE)) * cell + cb_logistic(CB_GATE(CB_INPUT_GATE)) * cb_tanh(CB_GATE(CB_CELL_GATE));
-    return p->clip > 0 ? cb_clamp_float(cell, -p->clip, p->clip) : cell;
+    return cb_next_cell(p, cb_logistic(CB_GATE(CB_INPUT_GATE)), cb_logistic(CB_GATE(CB_FORGET_GATE)),
+                        cb_tanh(CB_GATE(CB_CELL_GATE)), cell);
 #undef CB_GATE
 }
 
@@ -42,7 +48,7 @@ CB_KERNEL void cb_lstm(const cb_lstm_params *p, const void *from_input, const vo
                        const uint16_t *sigmoid, void *output)
 {
     for (int32_t batch = 0, i = 0; batch < p->batches; batch++)
-        for (int32_t gate = 4 * batch * p->units; i < (batch + 1) * p->units; i++, gate++)
+        CB_UNROLL(1) for (int32_t gate = 4 * batch * p->units; i < (batch + 1) * p->units; i++, gate++)
             if (p->type == CB_FLOAT32) {
                 const cb_float *a = (const cb_float *)from_input + gate, *b = (const cb_float *)from_hidden + gate;
                 ((cb_float *)output)[i] = cb_lstm_float(p, a, b, ((const cb_float *)cell)[i]);

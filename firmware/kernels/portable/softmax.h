@@ -1,4 +1,5 @@
-/* Cyclebook kernels: 8-bit softmax. exponentials[d] is, in Q31, the weight of a value d below the largest. */
+/* Cyclebook kernels: 8-bit softmax. exponentials[d] is, in Q31, the weight of a value d below the largest.
+ * The table's size is a power of two, and its last entry stands for all beyond it. */
 #ifndef CB_SOFTMAX_H
 #define CB_SOFTMAX_H
 
@@ -18,26 +19,44 @@ CB_INLINE int32_t cb_reciprocal(uint32_t x)
     return guess >= 1 << 30 ? INT32_MAX : 2 * guess;
 }
 
+CB_INLINE uint32_t cb_exponential(const cb_softmax_params *p, const int32_t *exponentials, int32_t drop)
+{
+    return (uint32_t)exponentials[p->table_size < 256 ? cb_min(cb_max(drop, 0), p->table_size - 1) : drop];
+}
+
+/* cb_multiply, which is quicker where neither is negative. */
+CB_INLINE uint32_t cb_multiply_positive(int32_t reciprocal, uint32_t weight)
+{
+#ifdef __ARM_FEATURE_DSP
+    uint32_t low, high;
+    __asm__("umull %0, %1, %2, %3" : "=r"(low), "=r"(high) : "r"(2 * (uint32_t)reciprocal), "r"(weight));
+    return high + (low >> 31);
+#else
+    return (uint32_t)cb_multiply(reciprocal, (int32_t)weight);
+#endif
+}
+
 CB_KERNEL void cb_softmax(const cb_softmax_params *p, const void *input, const int32_t *exponentials, void *output)
 {
-    for (int32_t first = 0; first < p->rows * p->classes; first += p->classes) {
-        const int32_t end = first + p->classes;
-        int32_t largest = INT8_MIN, sum = 0;
-        for (int32_t i = first; i < end; i++)
+    CB_UNROLL(1) for (int32_t row = 0; row < p->rows; row++) {
+        int32_t largest = INT8_MIN;
+        uint32_t sum = 0;
+        CB_UNROLL(4) for (int32_t i = 0; i < p->classes; i++)
             largest = cb_max(largest, cb_get(input, p->in_type, i));
         /* The sum is Q12.19. It stops short of overflow, where TFLite Micro has long since given up. */
-        for (int32_t i = first; i < end && sum < 4000 << 19; i++) {
-            const int32_t drop = largest - cb_get(input, p->in_type, i);
-            sum += drop < p->table_size ? cb_shift_right(exponentials[drop], 12) : 0;
-        }
-        const int32_t leading_zeros = __builtin_clz((uint32_t)sum);
+        CB_UNROLL(4) for (int32_t i = 0; i < p->classes; i++)
+            if (p->classes <= 4000 || sum < 4000 << 19)
+                sum += (cb_exponential(p, exponentials, largest - cb_get(input, p->in_type, i)) + (1 << 11)) >> 12;
+        const int32_t leading_zeros = __builtin_clz(sum);
         const int32_t shift = cb_min(43 - 8 * cb_size(p->out_type) - leading_zeros, 32);
-        const int32_t reciprocal = cb_reciprocal((uint32_t)sum << leading_zeros);
-        for (int32_t i = first; i < end; i++) {
-            const int32_t drop = largest - cb_get(input, p->in_type, i);
-            const int32_t share = drop < p->table_size ? cb_multiply(reciprocal, exponentials[drop]) : 0;
-            cb_put_saturated(output, p->out_type, i, cb_shift_right(share, shift) + cb_lowest(p->out_type));
+        const int32_t reciprocal = cb_reciprocal(sum << leading_zeros);
+        CB_UNROLL(2) for (int32_t i = 0; i < p->classes; i++) {
+            const uint32_t weight = cb_exponential(p, exponentials, largest - cb_get(input, p->in_type, i));
+            const int32_t halves = (int32_t)(cb_multiply_positive(reciprocal, weight) >> (shift - 1));
+            cb_put_saturated(output, p->out_type, i, (halves + 1 + 2 * cb_lowest(p->out_type)) >> 1);
         }
+        input = (const int8_t *)input + p->classes;
+        output = (int8_t *)output + p->classes * cb_size(p->out_type);
     }
 }
 

@@ -104,7 +104,19 @@ CB_INLINE float cb_clamp_float(float value, float low, float high)
     return high < CB_INFINITY && value > high ? high : value;
 }
 
-/* Rounds halves away from zero, with no library call: doubling is exact. NaN goes to the lowest value. */
+#if defined(__ARM_FP) && defined(__thumb__)
+/* cb_round for any value but NaN. The conversion can double, and saturates. */
+CB_INLINE int32_t cb_round_number(float value)
+{
+    union { float real; int32_t halves; } as = {value};
+    __asm__("vcvt.s32.f32 %0, %0, #1" : "+t"(as.real));
+    __asm__("ssat %0, #22, %0" : "+r"(as.halves));
+    return (as.halves + 1 + (as.halves >> 31)) >> 1;
+}
+#endif
+
+/* Rounds halves away from zero, with no library call: doubling is exact. It stops near a million, and NaN goes to
+ * the lowest value. */
 CB_INLINE int32_t cb_round(float value)
 {
 #if defined(__ARM_EABI__) && !defined(__ARM_FP) /* there each step below would be a call */
@@ -114,6 +126,8 @@ CB_INLINE int32_t cb_round(float value)
     if (size < 0x49742400) /* that, as a float */
         whole = exponent < 126 ? 0 : (int32_t)(((size << 8 | 1u << 31) >> (157 - exponent)) + 1) >> 1;
     return as.bits > 0x7F800000 ? -whole : whole;
+#elif defined(__ARM_FP) && defined(__thumb__)
+    return cb_round_number(value > -1e6f ? value : -1e6f);
 #else
     value = value > -1e6f ? value : -1e6f;
     value = value < 1e6f ? value : 1e6f;

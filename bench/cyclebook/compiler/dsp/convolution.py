@@ -71,8 +71,13 @@ def convolution(conv: Convolution, channels: Channels, tuning: Tuning, room: int
         tile = several if overflows and _stays_cached(tile, tuning) else tile
         yield [_gathering_call(conv, channels, tile, tuning)]
         # Fewer, longer calls also help where gathering and multiplying push each other out of the code cache.
-        routine = tile_routine(tile, tuning)
-        if tile != several and _pushed_out(conv, routine, tuning) > LEAST_LOSS * routine.cycles:
+        # But room for the weights themselves is worth more.
+        routine, staged = tile_routine(tile, tuning), overflows and all_bytes <= room
+        if (
+            tile != several
+            and not staged
+            and _pushed_out(conv, routine, tuning) > LEAST_LOSS * routine.cycles
+        ):
             yield [_gathering_call(conv, channels, several, tuning)]
 
 
@@ -85,7 +90,7 @@ def _gathering_instructions(conv: Convolution) -> int:
     each = 18 + 6 * (runs.size // 4) + 2 * len(runs) * (runs.shape[1] % 4)
     on_edges = window.out_pixels - window.inside(0) * window.inside(1)
     more = window.taps * (10 + (3 * -(-depth // 4) if depth % 4 else 0))
-    return conv.groups * conv.batches * (window.out_pixels * each + on_edges * more)
+    return int(conv.groups * conv.batches * (window.out_pixels * each + on_edges * more))
 
 
 def _pushed_out(conv: Convolution, routine: Routine, tuning: Tuning) -> int:

@@ -22,7 +22,7 @@ MOST_TAPS = 512  # every tap is unrolled, at 32 bytes of code
 
 def depthwise(conv: Convolution, channels: Channels, tuning: Tuning) -> Iterator[list[Call]]:
     window, (count, taps) = conv.window, channels.weights.shape
-    if conv.out_channels != conv.in_channels or taps > MOST_TAPS or conv.input.dtype.itemsize > 1:
+    if conv.out_channels != conv.in_channels or taps > MOST_TAPS or channels.scaling.size > 1:
         return
     in_image = tuple(
         (y * window.dilation[0] * window.size[1] + x * window.dilation[1]) * conv.source.pitch

@@ -52,6 +52,7 @@ class Tile:
     apart: bool = False  # the biases and scaling come through r3, so that layers can share the weights
     pooled: int = 1  # pixels, of which only the largest is stored
     ends_early: bool = False  # the last step has no weights for its second half
+    from_flash: bool = True  # the weights
 
     @property
     def weight_bytes(self) -> int:
@@ -113,7 +114,7 @@ class _Generator:
     def __init__(self, tile: Tile, tuning: Tuning) -> None:
         self.tile, self.tuning, self.code = tile, tuning, Code(tuning.core)
         code = self.code
-        self.inputs, self.stream = Pointer("r0"), Pointer("r1", to_flash=True)
+        self.inputs, self.stream = Pointer("r0"), Pointer("r1", to_flash=tile.from_flash)
         self.output = code.spill("r2")
         if tile.repeats > 1:
             self.first_input, self.last_input, self.first_output = (

@@ -32,6 +32,8 @@ class Form(Enum):
     TWO_ROUNDINGS = auto()
     MAGNIFYING = auto()  # the same, where some multiplier is a half or more and needs a left shift
     ONE_ROUNDING = auto()  # as for int16 layers
+    SUMS = auto()  # none: the sums are the output
+    SUMS_WITH_GAIN = auto()
 
 
 @dataclass(frozen=True)
@@ -71,11 +73,13 @@ class Scaling:
 
     @property
     def size(self) -> int:
-        return 2 if self.type == Type.INT16 else 1
+        return {Type.INT16: 2, Type.INT32: 4}.get(self.type, 1)
 
     @property
     def words(self) -> int:
         """Constants for each channel."""
+        if self.type == Type.INT32:
+            return 0
         return 3 if self.form == Form.MERGED and self.shift is None else 2
 
 
@@ -91,6 +95,8 @@ class Channels:
     @classmethod
     def of(cls, conv: Convolution) -> Self | None:
         """None if a sum could overflow here where the portable kernel's would not."""
+        if conv.output.dtype == np.int32:
+            return cls.unscaled(conv)
         output, sums = conv.output, Sums.of(conv).simplified()
         saturation, zero = Saturation.of(output, conv.clamp), output.zero_point
         if any(bound and abs(bound) > 255 for bound in (saturation.low, saturation.high, zero)):
@@ -110,9 +116,17 @@ class Channels:
             return cls._merged(sums, bias, replace(scaling, form=Form.MERGED))
         if ((reach * 2.0**shifts)[shifts >= -1] >= 1 << 29).any():
             return None
-        shift_bytes = np.where(shifts < 0, -shifts - 1, shifts << 8 | 1 << 16)  # after, before, and between
-        scaling = replace(scaling, form=Form.MAGNIFYING) if (shifts >= 0).any() else scaling
-        return cls(sums.weights, bias, np.stack([2 * multipliers, shift_bytes], axis=1), scaling)
+        return cls(sums.weights, bias, *two_roundings(multipliers, shifts, scaling))
+
+    @classmethod
+    def unscaled(cls, conv: Convolution) -> Self:
+        """For the plain sums of int8 products, with no bias."""
+        weights = conv.weights.filters.reshape(conv.out_channels, -1).astype(np.int64) - conv.weights.zero
+        small = 128 * abs(weights).sum(axis=1).max() < 1 << 23 and abs(weights).max() < 128
+        scaling = Scaling(
+            Form.SUMS_WITH_GAIN if small else Form.SUMS, Saturation(Type.INT32, None, None), 0, False
+        )
+        return cls(weights, np.zeros(len(weights), np.int64), weights[:, :0], scaling)
 
     @classmethod
     def _merged(cls, sums: Sums, bias: Array, scaling: Scaling) -> Self:
@@ -137,7 +151,7 @@ class Channels:
 
     @property
     def gain(self) -> int:
-        return GAIN if self.scaling.form == Form.MERGED else 1
+        return GAIN if self.scaling.form in (Form.MERGED, Form.SUMS_WITH_GAIN) else 1
 
     def stream(self, group: int, packed_weights: list[Array]) -> Array:
         """For each group of channels in turn: its biases, its packed weights and its scaling constants."""
@@ -150,6 +164,13 @@ class Channels:
                 self.constants[chosen].ravel(),
             ]
         return np.concatenate(parts).astype(np.uint32)
+
+
+def two_roundings(multipliers: Array, shifts: Array, scaling: Scaling) -> tuple[Array, Scaling]:
+    """The constants of each channel, and the form that takes them."""
+    shift_bytes = np.where(shifts < 0, -shifts - 1, shifts << 8 | 1 << 16)  # after, before, and between
+    form = Form.MAGNIFYING if (shifts >= 0).any() else Form.TWO_ROUNDINGS
+    return np.stack([2 * multipliers, shift_bytes], axis=1), replace(scaling, form=form)
 
 
 # Lends the register that holds a channel's constant of that number, and says whether to release it afterwards.
@@ -170,6 +191,8 @@ def emit_largest(code: Code, sums: list[str], count: int) -> list[str]:
 
 def emit_scaling(code: Code, sums: list[str], lend: Lender, scaling: Scaling) -> None:
     """Turns the sums of one channel into outputs, in place."""
+    if not scaling.words:
+        return
     lent = [lend(number) for number in range(scaling.words)]
     constants = [register for register, _ in lent]
     last_shift = scaling.shift or 0 if scaling.form == Form.MERGED else 1

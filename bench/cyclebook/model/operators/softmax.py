@@ -39,7 +39,8 @@ class Softmax(Operation):
             params |= {"table_size": len(table), "in_type": type_of(x), "out_type": type_of(output)}
         arguments = {"input": x, **tables, "output": output}
         leads = in_place(output, x) if x.dtype == output.dtype else {}
-        return [Call(kernel, params, arguments, 30 * x.size + 80 * x.size // self.classes, leads)]
+        instructions = (22 if kernel == "softmax" else 30) * x.size + 80 * x.size // self.classes
+        return [Call(kernel, params, arguments, instructions, leads)]
 
     @property
     def int16_factor(self) -> float:
@@ -51,12 +52,12 @@ class Softmax(Operation):
         multiplier, shift = split_multiplier(
             np.clip(self.beta * self.input.scale * (1 << FRACTION_BITS), 1, ONE)
         )
-        drops = np.arange(
-            min((31 << FRACTION_BITS) >> shift, 255) + 1
-        )  # beyond these the exponent leaves Q5.26
+        # Beyond these the exponent leaves Q5.26.
+        drops = np.arange(min((31 << FRACTION_BITS) >> shift, 255) + 1)
         table = exp_of_negative(multiply(-drops << shift, multiplier), FRACTION_BITS)
         # An entry under half a unit of the sum changes neither the sum nor the output.
-        return table[: np.flatnonzero(table >= 1 << 11)[-1] + 1].astype(np.int32)
+        count = int(np.flatnonzero(table >= 1 << 11)[-1]) + 1
+        return np.pad(table[:count], (0, min(1 << count.bit_length(), 256) - count)).astype(np.int32)
 
 
 @operator("SOFTMAX", options="SoftmaxOptions")

@@ -1,0 +1,52 @@
+"""int8 weights on float values, as three steps: quantise and pad, any int8 kernel that leaves its sums, and scale."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cyclebook.compiler.dsp.scaling import Channels
+from cyclebook.model.call import Arguments, Call, Part, Scratch
+from cyclebook.model.fixed_point import clamp_params
+from cyclebook.model.operators.convolution import Convolution
+from cyclebook.model.tensor import Tensor
+
+RANGE_BYTES = 12  # a cb_range
+
+
+def hybrid(conv: Convolution, summing: Callable[[Convolution], Iterator[list[Call]]]) -> Iterator[list[Call]]:
+    window, depth = conv.window, conv.in_channels
+    height, width = (
+        max(int(window.starts(a)[-1]) + window.span(a), window.size[a]) + window.before[a] for a in (0, 1)
+    )
+    padded = Tensor(conv.input.name, (conv.batches, height, width, depth), np.dtype(np.int8))
+    sums = Tensor(conv.output.name, conv.output.shape, np.dtype(np.int32))
+    inner = replace(
+        conv, inputs=[padded], output=sums, window=replace(window, size=(height, width), before=(0, 0))
+    )
+
+    # One buffer holds each image's range, and then the images, with a word to spare for kernels that overread.
+    scratch = Scratch(RANGE_BYTES * conv.batches + padded.size + 4)
+    ranges, images = Part(scratch, 0), Part(scratch, RANGE_BYTES * conv.batches)
+    rows = window.size[0] if width > window.size[1] else 1
+    params = {"batches": conv.batches, "rows": rows, "row_values": window.in_pixels * depth // rows}
+    params |= {"symmetric": conv.symmetric, "first": (window.before[0] * width + window.before[1]) * depth}
+    params |= {"pitch": width * depth, "size": height * width * depth}
+    arguments: Arguments = {"input": conv.input, "ranges": ranges, "padded": images}
+    first = Call("hybrid_in", params, arguments, 20 * conv.input.size + 50 * conv.batches)
+    places: dict[Tensor | Scratch, Part] = {padded: images, sums: Part(conv.output, 0)}
+    last = _scaling(conv, ranges, Channels.unscaled(inner).gain)
+    for calls in summing(inner):
+        steps = (first, *(call.redirected(places) for call in calls), last)
+        yield [replace(call, leads={conv.input: 0}, overread=0) for call in steps]
+
+
+def _scaling(conv: Convolution, ranges: Part, gain: int) -> Call:
+    weights = conv.weights
+    totals = (weights.filters.astype(np.int32) - weights.zero).sum(axis=(1, 2, 3), dtype=np.int32)
+    columns = totals, weights.scales.astype(np.float32), weights.bias
+    constants = np.column_stack([each.view(np.uint32) for each in columns]).ravel()
+    sizes = {"batches": conv.batches, "pixels": conv.window.out_pixels, "channels": conv.out_channels}
+    params = {**sizes, "gain_bits": gain.bit_length() - 1, **clamp_params(conv.clamp)}
+    arguments: Arguments = {"ranges": ranges, "constants": constants, "sums": conv.output}
+    return Call("hybrid_out", params, arguments, 15 * conv.sums + 8 * conv.batches * conv.out_channels)

@@ -1,0 +1,91 @@
+"""The loops of arithmetic on two tensors. Either may have one value for a row, or one row for all."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+from cyclebook.compiler.assembly import INSTRUCTION_BYTES, Code, Pointer
+from cyclebook.compiler.dsp.convolution import routine_call
+from cyclebook.compiler.tuning import FETCH_CYCLES, Tuning
+from cyclebook.model.call import Arguments, Call, Routine, element_strides, in_place, nest
+from cyclebook.model.operators.binary import Binary
+from cyclebook.model.window import Pair
+
+FEWEST_VALUES = 8
+LONGEST_TRIP = 24  # values
+LOOP_CYCLES = 9
+
+
+@dataclass(frozen=True)
+class Rows:
+    count: int
+    length: int
+    size: int  # the bytes of a value
+    along: Pair  # each operand's bytes from one value to the next
+    across: Pair  # and from one row to the next
+    height: int = 1  # rows that are done together, a column at a time
+
+    @classmethod
+    def of(cls, binary: Binary) -> Self | None:
+        shape, size = binary.output.shape, binary.output.dtype.itemsize
+        loops = nest(shape, *(element_strides(each.shape, shape) for each in binary.inputs))
+        if binary.output.size < FEWEST_VALUES or len(loops) > 2:
+            return None
+        (length, *along), (count, *across) = (*loops, [1, 0, 0])[:2]
+        return cls(
+            count, length, size, (size * along[0], size * along[1]), (size * across[0], size * across[1])
+        )
+
+    def call(self, label: str, binary: Binary, routine: Routine, operands: Arguments | None = None) -> Call:
+        arguments = {**(operands or dict(zip("ab", binary.inputs, strict=True))), "output": binary.output}
+        lead = (self.height > 1) * self.height * self.length * self.size
+        leads = dict.fromkeys(in_place(binary.output, *binary.inputs), lead)
+        return replace(routine_call(label, routine, arguments), leads=leads)
+
+
+class RowGenerator:
+    """r0 and r1 are the operands. A subclass says what becomes of them."""
+
+    instructions: int  # for each value, roughly
+
+    def __init__(self, rows: Rows, tuning: Tuning, code: Code) -> None:
+        self.rows, self.tuning, self.code = rows, tuning, code
+        self.sources, self.output = (
+            (Pointer("r0", in_order=True), Pointer("r1", in_order=True)),
+            Pointer("r2"),
+        )
+        self.held: dict[int, str] = {}  # the term of an operand that has one value for the row
+
+    def term(self, side: int, index: int) -> str:
+        """Loads one operand's value, and does all that needs no other."""
+        raise NotImplementedError
+
+    def run(self, indices: range) -> None:
+        """Computes and stores these values of a row."""
+        raise NotImplementedError
+
+    def generate(self) -> Routine:
+        code, rows, trip = self.code, self.rows, self._trip()
+        trips, rest = divmod(rows.length, trip)
+        across = rows.height * rows.across[0], rows.across[1]
+        with code.loop(rows.count // rows.height, self._strides(rows.height * rows.length, across)):
+            self.held = {side: self.term(side, 0) for side in (0, 1) if not rows.along[side]}
+            with code.loop(trips, self._strides(trip, (trip * rows.along[0], trip * rows.along[1]))):
+                self.run(range(trip))
+            self.run(range(rows.length - rest, rows.length))
+        return code.finish(f"{rows.count} rows of {rows.length} pairs")
+
+    def _trip(self) -> int:
+        """The values of a row in one trip: more take longer to fetch, and fewer take more branches."""
+        rows, each = self.rows, self.rows.height * self.instructions
+        room = 2 if self.tuning.goal == "size" else self.tuning.code_bytes // (INSTRUCTION_BYTES * each) - 1
+
+        def cycles(trip: int) -> float:
+            trips, written = rows.length // trip, trip + rows.length % trip
+            looping = LOOP_CYCLES * (trips > 1) * trips * rows.count // rows.height
+            return looping + FETCH_CYCLES * each * written if written <= room + 1 else math.inf
+
+        return min(range(1, min(rows.length, LONGEST_TRIP) + 1), key=cycles)
+
+    def _strides(self, values: int, sources: Pair) -> dict[Pointer, int]:
+        return {self.output: values * self.rows.size, **dict(zip(self.sources, sources, strict=True))}
