@@ -13,7 +13,7 @@
 #include "trees.h"
 
 typedef struct {
-    int32_t trees, wide;
+    CB_TREES_FIELDS;
     int32_t least_bits, feature_bits, low_bits, short_top, long_top, short_leaf, long_leaf, length_bits;
     int32_t soonest; /* trees that can decide the class, if there is a check */
 } cb_trees_packed_params;
@@ -32,8 +32,9 @@ CB_INLINE uint32_t cb_lowest_bits(uint32_t bits, int32_t count)
 CB_KERNEL void cb_trees_packed(const cb_trees_packed_params *p, const cb_word *input, const uint32_t *stream,
                                const uint32_t *tops, cb_check *check, void *leaves)
 {
+    const cb_trees_params walk = {p->trees, p->leaf_bytes, p->tally_bits, p->classes, p->kept};
     uint32_t at = 0;
-    CB_UNROLL(1) for (int32_t tree = 0; tree < p->trees; tree++) {
+    CB_UNROLL(1) for (int32_t tree = 0, kept = 0; tree < p->trees; tree++) {
         const uint32_t length = cb_lowest_bits(cb_peek(stream, at), p->length_bits);
         const uint32_t least = cb_lowest_bits(cb_peek(stream, at += (uint32_t)p->length_bits), p->least_bits);
         const uint32_t end = (at += (uint32_t)p->least_bits) + length;
@@ -44,7 +45,7 @@ CB_KERNEL void cb_trees_packed(const cb_trees_packed_params *p, const cb_word *i
                 at += 2 + (uint32_t)width;
                 if (unwanted--)
                     continue;
-                cb_put(leaves, p->wide ? CB_INT32 : CB_INT16, tree, (int32_t)(least + cb_lowest_bits(node >> 2, width)));
+                cb_put_leaf(&walk, leaves, &kept, tree, (int32_t)(least + cb_lowest_bits(node >> 2, width)));
                 break;
             }
             const int32_t width = node & 2 ? p->long_top : p->short_top;

@@ -2,7 +2,7 @@
 #ifndef CB_TREE_LEAD_H
 #define CB_TREE_LEAD_H
 
-#include "tree_votes.h"
+#include "tree_tally.h"
 
 typedef cb_tree_votes_params cb_tree_lead_params;
 
@@ -10,7 +10,7 @@ typedef cb_tree_votes_params cb_tree_lead_params;
 CB_KERNEL int32_t cb_tree_lead(const cb_tree_lead_params *p, void *leaves, const void *entries, const void *starts,
                                const uint32_t *parts, int32_t margin, int32_t first, int32_t end)
 {
-    cb_ballot *ballot = cb_ballot_after(leaves, p->wide, p->inputs);
+    cb_ballot *ballot = cb_ballot_after(leaves, p->tally_bits ? 4 + 8 * p->kept : p->leaf_bytes * p->inputs);
     cb_add_votes(p, leaves, entries, starts, parts, ballot->sums, first, end);
     int32_t best = 0, top = ballot->sums[0], second = 0;
     CB_UNROLL(1) for (int32_t c = 1; c < p->outputs; c++) {

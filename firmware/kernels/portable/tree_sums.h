@@ -7,7 +7,7 @@
 
 typedef struct {
     CB_STAGE_FIELDS;
-    int32_t wide, single; /* with `single`, the trainer's values and sums are floats */
+    int32_t leaf_bytes, single; /* with `single`, the trainer's values and sums are floats */
     float unit, error;
 } cb_tree_sums_params;
 
@@ -33,7 +33,7 @@ CB_INLINE void cb_tree_sums_precisely(const cb_tree_sums_params *p, const void *
         cb_double_bits *bits = (cb_double_bits *)output + c;
         *bits = p->single ? 0 : ((const cb_double_bits *)values)[c];
         CB_UNROLL(1) for (int32_t n = 0; n < p->inputs / p->outputs; n++) {
-            const int32_t leaf = cb_leaf(leaves, p->wide, tree++);
+            const int32_t leaf = cb_number(leaves, p->leaf_bytes, tree++);
             if (p->single)
                 single += ((const cb_float *)values)[leaf];
             else
@@ -56,7 +56,7 @@ CB_KERNEL void cb_tree_sums(const cb_tree_sums_params *p, const void *leaves, co
     CB_UNROLL(1) for (int32_t c = 0, tree = 0; c < p->outputs; c++) {
         int32_t sum = cb_amount(p, amounts, values, c);
         CB_UNROLL(1) for (int32_t n = 0; n < p->inputs / p->outputs; n++)
-            sum += cb_amount(p, amounts, values, cb_leaf(leaves, p->wide, tree++));
+            sum += cb_amount(p, amounts, values, cb_number(leaves, p->leaf_bytes, tree++));
         ((cb_float *)output)[c] = cb_scaled_float(sum, p->unit);
     }
     if (p->mode == CB_BOUNDED)

@@ -1,38 +1,9 @@
-/* Cyclebook kernels: a forest's soft vote, added up as integers.
- *
- * A leaf of one class has that class's number. Any other has 2^class_bits plus the place of its entries, counted
- * from its tree's start if there are `starts`. The first entry is the index of the total of its counts in `totals`,
- * and of a vote over that in `parts`. Each of the next has a count above a class, and a large count takes several.
- * The last has no count: its class gets the rest. */
+/* Cyclebook kernels: a forest's soft vote, and the same in double for a near tie. */
 #ifndef CB_TREE_VOTES_H
 #define CB_TREE_VOTES_H
 
 #include "small_double.h"
-#include "trees.h"
-
-typedef struct {
-    CB_STAGE_FIELDS;
-    int32_t wide, small;
-    int32_t counts_first; /* there are few classes, and seldom a leaf of several */
-    int32_t entry_bytes, wide_starts, class_bits;
-    int32_t vote, part_bits; /* all the trees' votes come to 2^30, and a part has so many bits more */
-    float error;
-} cb_tree_votes_params;
-
-CB_INLINE uint32_t cb_entry(const cb_tree_votes_params *p, const void *entries, int32_t at)
-{
-    return p->entry_bytes == 1 ? ((const uint8_t *)entries)[at] : (uint32_t)cb_leaf(entries, p->entry_bytes > 2, at);
-}
-
-CB_INLINE uint32_t cb_entry_class(const cb_tree_votes_params *p, uint32_t entry)
-{
-    return entry & ((1u << p->class_bits) - 1);
-}
-
-CB_INLINE int32_t cb_first_entry(const cb_tree_votes_params *p, const void *starts, int32_t tree, int32_t leaf)
-{
-    return leaf - (1 << p->class_bits) + (starts ? cb_leaf(starts, p->wide_starts, tree) : 0);
-}
+#include "tree_tally.h"
 
 /* The share is given, or else it is count / total. */
 CB_INLINE void cb_add_share(const cb_tree_votes_params *p, cb_double *sum, int32_t count, int32_t total,
@@ -46,6 +17,60 @@ CB_INLINE void cb_add_share(const cb_tree_votes_params *p, cb_double *sum, int32
         *sum += share ? *share : (double)count / total;
 }
 
+/* A dense entry has enough bits to give back its count. Dividing by hand spares a Cortex-M0+ the library. */
+CB_INLINE int32_t cb_count_of(const cb_tree_votes_params *p, uint32_t entry, uint32_t total)
+{
+    uint32_t count = 0;
+    CB_UNROLL(1) for (uint32_t bit = 1 << 15; bit; bit >>= 1)
+        if ((count | bit) * (uint32_t)p->vote <= entry * total + (uint32_t)p->vote / 2)
+            count |= bit;
+    return (int32_t)count;
+}
+
+CB_INLINE void cb_add_dense_shares(const cb_tree_votes_params *p, int32_t leaf, const uint16_t *entries,
+                                   const uint16_t *totals, const cb_double *shares, cb_double *output)
+{
+    const int32_t total = shares ? 0 : totals[leaf], last = p->outputs - 1;
+    CB_UNROLL(1) for (int32_t c = 0, before = 0; c <= last; c++) {
+        const int32_t up_to = c == last ? total : cb_count_of(p, entries[leaf * last + c], (uint32_t)total);
+        const cb_double *share = shares ? shares + leaf * p->outputs + c : 0;
+        if (share ? *(const cb_double_bits *)share != 0 : up_to != before)
+            cb_add_share(p, output + c, up_to - before, total, share);
+        before = up_to;
+    }
+}
+
+CB_INLINE void cb_add_sparse_shares(const cb_tree_votes_params *p, int32_t at, const void *entries,
+                                    const uint16_t *totals, const cb_double *shares, cb_double *output)
+{
+    const int32_t total = shares ? 0 : totals[cb_entry(p, entries, at)];
+    for (int32_t rest = total, count = 0, own = 1; own;) {
+        const uint32_t entry = cb_entry(p, entries, ++at), c = cb_entry_class(p, entry);
+        own = (int32_t)(entry >> p->class_bits);
+        count += own ? own : rest, rest -= own;
+        if (!own || cb_entry_class(p, cb_entry(p, entries, at + 1)) != c)
+            cb_add_share(p, output + c, count, total, shares ? shares + at : 0), count = 0;
+    }
+}
+
+/* Between two kept leaves each class gains only ones, so the order of those trees does not matter. */
+CB_INLINE int32_t cb_leaf_of_tally(const cb_tree_votes_params *p, const cb_tally *tally, const uint16_t *starts,
+                                   int32_t tree)
+{
+    int32_t kept = 0;
+    CB_UNROLL(1) while (kept < p->kept && starts[kept] < tree)
+        kept++;
+    if (kept < p->kept && starts[kept] == tree)
+        return tally->kept[kept].leaf - p->outputs;
+    uint32_t counts = kept < p->kept ? tally->kept[kept].counts : tally->counts;
+    if (kept)
+        counts -= tally->kept[kept - 1].counts, tree -= starts[kept - 1] + 1;
+    CB_UNROLL(1) for (int32_t c = 1; c < p->outputs; c++)
+        if ((tree -= cb_tallied(p, counts, 0, c)) < 0)
+            return c;
+    return 0;
+}
+
 /* In the trainer's order, since its rounding decides a tie. There are `shares` only if counts cannot give them. */
 CB_INLINE void cb_tree_votes_precisely(const cb_tree_votes_params *p, const void *leaves, const void *entries,
                                        const void *starts, const uint16_t *totals, const cb_double *shares,
@@ -55,20 +80,14 @@ CB_INLINE void cb_tree_votes_precisely(const cb_tree_votes_params *p, const void
     CB_UNROLL(1) for (int32_t c = 0; c < p->outputs; c++)
         ((volatile cb_double_bits *)output)[c] = 0; /* volatile, or the loop would bring in the library's memset */
     CB_UNROLL(1) for (int32_t tree = 0; tree < p->inputs; tree++) {
-        const int32_t leaf = cb_leaf(leaves, p->wide, tree);
-        if (!entries || leaf < p->outputs) {
+        const int32_t leaf =
+            p->tally_bits ? cb_leaf_of_tally(p, leaves, starts, tree) : cb_number(leaves, p->leaf_bytes, tree);
+        if (p->dense)
+            cb_add_dense_shares(p, leaf, entries, totals, shares, output);
+        else if (!entries || leaf < p->outputs)
             cb_add_share(p, output + leaf, 1, 1, &whole);
-            continue;
-        }
-        int32_t at = cb_first_entry(p, starts, tree, leaf);
-        const int32_t total = shares ? 0 : totals[cb_entry(p, entries, at)];
-        for (int32_t rest = total, count = 0, own = 1; own;) {
-            const uint32_t entry = cb_entry(p, entries, ++at), c = cb_entry_class(p, entry);
-            own = (int32_t)(entry >> p->class_bits);
-            count += own ? own : rest, rest -= own;
-            if (!own || cb_entry_class(p, cb_entry(p, entries, at + 1)) != c)
-                cb_add_share(p, output + c, count, total, shares ? shares + at : 0), count = 0;
-        }
+        else
+            cb_add_sparse_shares(p, cb_first_entry(p, starts, tree, leaf), entries, totals, shares, output);
     }
     CB_UNROLL(1) for (int32_t c = 0; c < p->outputs; c++) {
         cb_double_bits *bits = (cb_double_bits *)output + c;
@@ -76,69 +95,6 @@ CB_INLINE void cb_tree_votes_precisely(const cb_tree_votes_params *p, const void
             output[c] /= p->inputs;
         else if (*bits)
             *bits = cb_small_divide((int32_t)(*bits >> 52), *bits << 11 | CB_TOP, (uint32_t)p->inputs);
-    }
-}
-
-/* Unrolled only if its end is known, since it would otherwise need a second loop for the rest. */
-#define CB_FOR_LEAVES(i, first, end, ...)                                                                     \
-    if (__builtin_constant_p(end)) {                                                                          \
-        CB_UNROLL(5) for (int32_t i = first; i < end; i++) __VA_ARGS__                                        \
-    } else {                                                                                                  \
-        CB_UNROLL(1) for (int32_t i = first; i < end; i++) __VA_ARGS__                                        \
-    }
-
-/* For up to four classes: counts the leaves' two low bits, two leaves at a time. It fails if any leaf is mixed.
- * `first` is even. */
-CB_INLINE int32_t cb_count_votes(const cb_tree_votes_params *p, const void *leaves, cb_int *sums, int32_t first,
-                                 int32_t end)
-{
-    const uint32_t both = 0x10001;
-    uint32_t seen = p->inputs % 2 && end % 2 ? (uint32_t)cb_leaf(leaves, 0, end - 1) : 0;
-    uint32_t total = seen, high = seen >> 1 & 1, threes = seen & high;
-    CB_FOR_LEAVES(pair, first >> 1, end >> 1, {
-        const uint32_t two = ((const cb_word *)leaves)[pair];
-        const uint32_t tops = two >> 1 & both;
-        seen |= two, total += two, high += tops, threes += two & tops;
-    })
-    if (p->entry_bytes && __builtin_expect((seen & ~(both * ((1u << p->class_bits) - 1))) != 0, 0))
-        return 0;
-    const uint32_t fourth = p->outputs > 3 ? threes * both >> 16 : 0;
-    const uint32_t third = p->outputs > 2 ? (high * both >> 16) - fourth : 0;
-    const uint32_t second = (total * both >> 16) - 2 * third - 3 * fourth;
-    const uint32_t counts[] = {(uint32_t)(end - first) - second - third - fourth, second, third, fourth};
-    CB_UNROLL(4) for (int32_t c = 0; c < cb_min(p->outputs, 4); c++)
-        sums[c] = (first ? sums[c] : 0) + (int32_t)counts[c] * p->vote;
-    return 1;
-}
-
-/* Of the trees from `first` to before `end`. From the first tree on, the sums start afresh. */
-CB_INLINE void cb_add_votes(const cb_tree_votes_params *p, const void *leaves, const void *entries,
-                            const void *starts, const uint32_t *parts, cb_int *sums, int32_t first, int32_t end)
-{
-    if (p->counts_first && cb_count_votes(p, leaves, sums, first, end))
-        return;
-    __asm__("" : "+r"(leaves), "+r"(sums)); /* or each access is worked out from the arena's start */
-    if (!first) {
-        CB_UNROLL(16) for (int32_t c = 0; c < p->outputs; c++)
-            ((volatile cb_int *)sums)[c] = 0;
-    }
-    if (!entries) {
-        CB_FOR_LEAVES(tree, first, end, sums[cb_leaf(leaves, p->wide, tree)] += p->vote;)
-        return;
-    }
-    CB_UNROLL(1) for (int32_t tree = first; tree < end; tree++) {
-        uint32_t entry = (uint32_t)cb_leaf(leaves, p->wide, tree), rest = (uint32_t)p->vote;
-        if (entry >= (uint32_t)p->outputs) {
-            int32_t at = cb_first_entry(p, starts, tree, (int32_t)entry);
-            const uint32_t each = parts[cb_entry(p, entries, at)];
-            entry = cb_entry(p, entries, ++at);
-            do {
-                const uint32_t amount = (entry >> p->class_bits) * each >> p->part_bits;
-                sums[cb_entry_class(p, entry)] += (int32_t)amount, rest -= amount;
-                entry = cb_entry(p, entries, ++at);
-            } while (entry >> p->class_bits);
-        }
-        sums[entry] += (int32_t)rest;
     }
 }
 
@@ -161,7 +117,7 @@ CB_INLINE float cb_share(int32_t sum)
 #endif
 }
 
-/* If `ready` has the share for each number of votes, a vote counts 1. */
+/* `ready` may have the share for each number of votes. */
 CB_KERNEL void cb_tree_votes(const cb_tree_votes_params *p, const void *leaves, const cb_verdict *verdict,
                              const void *entries, const void *starts, const uint32_t *parts,
                              const uint16_t *totals, const void *shares, const float *ready, void *output)
@@ -174,16 +130,16 @@ CB_KERNEL void cb_tree_votes(const cb_tree_votes_params *p, const void *leaves, 
     cb_int *sums = output;
     cb_add_votes(p, leaves, entries, starts, parts, sums, 0, p->inputs);
 #ifdef __ARM_FP
-    const int32_t unrolled = ready || p->counts_first;
+    const int32_t unrolled = ready || p->outputs <= CB_FEW_CLASSES;
 #else
     const int32_t unrolled = ready != 0; /* here cb_share is too long to repeat */
 #endif
     if (unrolled) {
         CB_UNROLL(16) for (int32_t c = 0; c < p->outputs; c++)
-            ((cb_float *)output)[c] = ready ? ready[sums[c]] : cb_share(sums[c]);
+            ((cb_float *)output)[c] = ready ? ready[sums[c]] : cb_share(sums[c] * p->scale);
     } else {
         CB_UNROLL(1) for (int32_t c = 0; c < p->outputs; c++)
-            ((cb_float *)output)[c] = cb_share(sums[c]);
+            ((cb_float *)output)[c] = cb_share(sums[c] * p->scale);
     }
     ((cb_float *)output)[p->outputs] = p->error;
 }

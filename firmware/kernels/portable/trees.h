@@ -4,8 +4,10 @@
 
 #include "stage.h"
 
+#define CB_TREES_FIELDS int32_t trees, leaf_bytes, tally_bits, classes, kept
+
 typedef struct {
-    int32_t trees, wide;
+    CB_TREES_FIELDS;
 } cb_trees_params;
 
 /* A child is a split's index, or the complement of a leaf's number. */
@@ -14,11 +16,38 @@ typedef struct {
     float threshold;
 } cb_split;
 
-/* Leaves are numbered in 16 bits, unless there are too many. */
-CB_INLINE int32_t cb_leaf(const void *leaves, int32_t wide, int32_t tree)
+/* Leaves and tables have numbers of one, two or four bytes. */
+CB_INLINE int32_t cb_number(const void *numbers, int32_t bytes, int32_t i)
 {
-    typedef uint16_t __attribute__((may_alias)) narrow;
-    return wide ? ((const cb_int *)leaves)[tree] : ((const narrow *)leaves)[tree];
+    typedef uint16_t __attribute__((may_alias)) half;
+    if (bytes == 1)
+        return ((const uint8_t *)numbers)[i];
+    return bytes == 2 ? ((const half *)numbers)[i] : ((const cb_int *)numbers)[i];
+}
+
+/* In place of its leaves, a forest whose trees seldom have a leaf of several classes gives this. */
+typedef struct __attribute__((may_alias)) {
+    uint32_t counts; /* of the other trees that gave each class but the first, a field of `tally_bits` for each */
+    struct {
+        int32_t leaf;    /* no less than the number of classes */
+        uint32_t counts; /* up to this tree */
+    } kept[];            /* for each tree that has such a leaf */
+} cb_tally;
+
+/* `kept` starts from zero. */
+CB_INLINE void cb_put_leaf(const cb_trees_params *p, void *leaves, int32_t *kept, int32_t tree, int32_t leaf)
+{
+    cb_tally *tally = leaves;
+    if (!p->tally_bits) {
+        cb_put(leaves, p->leaf_bytes == 1 ? CB_UINT8 : p->leaf_bytes == 2 ? CB_INT16 : CB_INT32, tree, leaf);
+        return;
+    }
+    uint32_t counts = tree ? tally->counts : 0;
+    if (p->kept && leaf >= p->classes)
+        tally->kept[*kept].leaf = leaf, tally->kept[(*kept)++].counts = counts;
+    else
+        counts += 1u << p->tally_bits * leaf >> p->tally_bits;
+    tally->counts = counts;
 }
 
 /* If only the class is wanted, this follows the leaves. */
@@ -27,9 +56,9 @@ typedef struct __attribute__((may_alias)) {
     cb_int sums[];
 } cb_ballot;
 
-CB_INLINE cb_ballot *cb_ballot_after(void *leaves, int32_t wide, int32_t trees)
+CB_INLINE cb_ballot *cb_ballot_after(void *leaves, int32_t bytes)
 {
-    return (cb_ballot *)((cb_int *)leaves + (wide ? trees : (trees + 1) / 2));
+    return (cb_ballot *)((cb_int *)leaves + (bytes + 3) / 4);
 }
 
 /* Adds the trees from `first` to before `end` to the ballot, and says whether that decides the class. */
@@ -54,14 +83,14 @@ CB_INLINE float cb_scaled_float(int32_t value, float unit)
 CB_KERNEL void cb_trees(const cb_trees_params *p, const cb_float *input, const int32_t *roots, const void *splits,
                         void *leaves)
 {
-    for (int32_t tree = 0; tree < p->trees; tree++) {
+    for (int32_t tree = 0, kept = 0; tree < p->trees; tree++) {
         int32_t node = roots[tree];
         while (node >= 0) {
             const cb_split *split = (const cb_split *)splits + node;
             const float x = input[split->feature];
             node = (x != x ? split->missing_left : x <= split->threshold) ? split->left : split->right;
         }
-        cb_put(leaves, p->wide ? CB_INT32 : CB_INT16, tree, ~node);
+        cb_put_leaf(p, leaves, &kept, tree, ~node);
     }
 }
 

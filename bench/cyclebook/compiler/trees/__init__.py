@@ -27,13 +27,13 @@ def _with_shares_ready(call: PricedCall) -> PricedCall:
     """With no mixed leaf there are few possible shares, and looking one up is quicker than making a float."""
     if call.kernel != "tree_votes" or call.on_doubt or call.arguments["entries"] is not None:
         return call
-    shares = (np.arange(call.params["inputs"] + 1) * call.params["vote"] / 2**30).astype(np.float32)
-    return replace(call, params={**call.params, "vote": 1}).given(ready=shares)
+    shares = (np.arange(call.params["inputs"] + 1) * call.params["scale"] / 2**30).astype(np.float32)
+    return call.given(ready=shares)
 
 
 def _smaller(call: PricedCall) -> PricedCall:
     if call.kernel in ("tree_votes", "tree_lead"):
-        return replace(call, params={**call.params, "small": 1, "counts_first": 0})
+        return replace(call, params={**call.params, "small": 1})
     if call.kernel in ("tree_sums", "tree_margin") and call.arguments["values"] is not None:
         work = call.worst._replace(instructions=call.worst.instructions + 16 * call.params["inputs"])
         usual = call.usual if call.on_doubt else work

@@ -20,8 +20,7 @@ def checkpoints(walk: Walk) -> dict[int, int]:
     """How many trees have been walked at each check, and how many at the check before."""
     if not (check := walk.check):
         return {}
-    step = 2 if check.call.params.get("counts_first") else 1  # such votes are counted in pairs
-    possible = [end for end in range(check.soonest, walk.trees) if end % step == 0] + [walk.trees]
+    possible = range(min(check.soonest, walk.trees), walk.trees + 1)
     ends = sorted({*(possible[int(place * len(possible))] for place in PLACES), walk.trees})
     return dict(zip(ends, [0, *ends], strict=False))
 

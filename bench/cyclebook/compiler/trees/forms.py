@@ -43,7 +43,7 @@ class Forms:
         self.tracer = Tracer(forest, with_lanes=not self.guards and tuning.core != "m0plus")
         may_key = tuning.has_fpu and tuning.goal == "speed" and not self.guards
         free = list(HIGH_REGISTERS)
-        self._place_thresholds(walk, len(free) - may_key - self.many)
+        self._place_thresholds(walk, len(free) - may_key - self.many - bool(walk.tally))
         self.copied = self._worth_copying(walk) * (tuning.core == "m0plus" and tuning.goal == "speed")
         wide = ~np.isin(forest.bits, [*self.table, *self._hot])
         rares = [rare_splits(forest, wide, share * (not self.guards)) for share in RARE_SHARES]
@@ -57,7 +57,9 @@ class Forms:
         self.stack_bytes = self.copied + 8 * features * bool(self.keys)
         self.has_table = bool(self.table) or bool(rare.any())
         taken = {"r4": self.many, "r5": self.many or self.guards or bool(self.keys), "r6": self.has_table}
-        self.leaves = next((register for register in taken if not taken[register]), None) or free.pop(0)
+        low = [register for register in taken if not taken[register]]
+        self.tally = (low or free).pop(0) if walk.tally else ""
+        self.leaves = (low or free).pop(0)
         self.settler = free.pop(0) if self.keys else None
         self.registers = {bits: free.pop(0) for bits in self._hot}
         self.saved = [register for register in HIGH_REGISTERS[1:] if register not in free]

@@ -19,7 +19,7 @@ from cyclebook.model.tensor import Array
 
 MOST_FEATURES = 100  # their rows, and their constants, stay within reach of a short load
 LARGEST_KEY = 255
-AT_ONCE = 15  # features, in the registers that need no saving; s15 holds a constant
+AT_ONCE = 10  # features: few enough that the code for the next is fetched while they are loaded and stored
 # In cycles from a slow flash: what a key saves at a split, what an equal one loses, and each step that scales one.
 SAVED, LOST, STEP = 6, 50, 10
 # Without an FPU in the user's build there are no keys, and every one counts as equal.

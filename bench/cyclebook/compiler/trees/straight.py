@@ -3,7 +3,7 @@
 r0, r1  the rows of trees_straight.h       r2  a feature       r3  a threshold       r7  the leaf
 r4, r5  the rows from feature 32 on        r6  the constants
 
-Those that a model leaves free, and r8 to r12, hold the leaves' address and the commonest thresholds (forms.py).
+Those that a model leaves free, and r8 to r12, hold the leaves' address, any tally and the commonest thresholds (forms.py).
 A routine that looks out for NaN itself has one row, and the two infinities in r1 and r5.
 """
 
@@ -21,13 +21,14 @@ from cyclebook.compiler.trees.checks import (
 )
 from cyclebook.compiler.trees.forms import SHORT_REACH, Forms
 from cyclebook.compiler.trees.keys import KeyWriter
+from cyclebook.compiler.trees.leaves import LeafWriter
 from cyclebook.compiler.trees.rare import LOOP_INSTRUCTIONS, Records
 from cyclebook.compiler.trees.splits import SplitWriter
 from cyclebook.compiler.trees.thumb import CONDITIONAL_REACH, Code
 from cyclebook.compiler.trees.traces import Layout, Step, Trace
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Argument, Routine, Scratch
-from cyclebook.model.classical.forest import Walk
+from cyclebook.model.classical.forest import Tally, Walk
 from cyclebook.model.classical.stages import PricedCall, Work, priced
 
 LARGEST_PAIR, LARGEST_GROUP = (
@@ -73,11 +74,16 @@ class _Tree:
 
     number: int
     nodes: int
+    leaves: set[int]
+    counted: Tally | None  # if its leaves go into one
     least: int  # is added to the leaves' numbers at the end
     layout: Layout
     first_record: int  # in bytes, among the constants
     records: dict[int, int]  # of each rare subtree, from the first
     written: dict[int, tuple[int, int]] = field(default_factory=dict)  # a leaf's latest label and position
+
+    def value(self, leaf: int) -> int:
+        return self.counted.amount(~leaf) if self.counted else ~leaf - self.least
 
     def lane(self, leaf: int) -> int:
         return self.layout.lanes.get(leaf, 0)
@@ -101,7 +107,7 @@ class _Writer:
     def __init__(self, walk: Walk, forms: Forms, thumb1: bool) -> None:
         forest = walk.forest
         self.records, self.longest = Records(forest, walk.input.size, len(forms.constants)), 0
-        self._forest, self._forms, self._width = forest, forms, 4 if walk.call.params["wide"] else 2
+        self._forest, self._forms, self._tally = forest, forms, walk.tally
         self._checkpoints = checkpoints(walk)
         self._code = code = Code(thumb1)
         self._labels: dict[tuple[str | int, ...], int] = defaultdict(code.label)
@@ -110,6 +116,7 @@ class _Writer:
             if forms.keys and forms.settler
             else None
         )
+        self._leaves = LeafWriter(code, walk, forms)
         self._splits = SplitWriter(code, forest, forms, self._keys)
         self._tracer = forms.tracer
         self._far_visits = (forest.visits * np.minimum(forest.leftward, 1 - forest.leftward)).tolist()
@@ -135,7 +142,8 @@ class _Writer:
         return self._code.finish()
 
     def _tree(self, number: int, order: list[int]) -> _Tree:
-        least, first_record = ~max(node for node in order if node < 0), self.records.end
+        leaves = {node for node in order if node < 0}
+        least, first_record = ~max(leaves), self.records.end
         least, records = least if least > 128 else 0, {}
 
         def recorded(split: int) -> bool:
@@ -146,7 +154,8 @@ class _Writer:
 
         layout = self._tracer.lay_out(order[0], self._forms.keyed.__contains__, recorded)
         self.longest += self._longest(order, layout, bool(records))
-        return _Tree(number, len(order), least, layout, first_record, records)
+        counted = self._tally if self._tally and number not in self._tally.kept else None
+        return _Tree(number, len(order), leaves, counted, least, layout, first_record, records)
 
     def _longest(self, order: list[int], layout: Layout, has_records: bool) -> int:
         """The most instructions on any way through a tree, which may first try a repeated split in vain."""
@@ -190,6 +199,8 @@ class _Writer:
             code.mark(self._labels["records", tree.number])
             code.move("r3", tree.first_record)
             code.call(self._labels["loop",])
+            if tree.counted:
+                self._leaves.weigh()
             code.jump(self._labels["end", tree.number, 0])
 
     def _write_trace(self, tree: _Tree, trace: Trace) -> None:
@@ -213,7 +224,7 @@ class _Writer:
             code.jump(label)
         else:
             tree.written[end] = code.mark(), code.position
-            code.move("r7", ~end - tree.least)
+            code.move("r7", tree.value(end))
             code.mark(onward)
             code.jump(self._labels["end", tree.number, tree.lane(end)])
 
@@ -241,7 +252,7 @@ class _Writer:
                     self._written(tree, other),
                 )
             elif not (target := self._written(tree, other) or 0):
-                code.move("r7", ~other - tree.least)
+                code.move("r7", tree.value(other))
                 target, stepping_stone, leads_on = labels["end", tree.number, tree.lane(other)], onward, True
             self._splits.branch(split, not step.left, target, stepping_stone)
         return leads_on
@@ -252,25 +263,17 @@ class _Writer:
         return label if self._code.position + 16 - position < reach else None
 
     def _write_end(self, tree: _Tree, lane: int) -> None:
-        code, leaves, store = self._code, self._forms.leaves, "strh" if self._width == 2 else "str "
+        code, home = self._code, tree.layout.spines[lane].end
         code.make_room()
         code.mark(self._labels["home", tree.number, lane])
-        code.move("r7", ~tree.layout.spines[lane].end - tree.least)
-        code.mark(self._labels["end", tree.number, lane])
-        if 0 < tree.least < 4096 and not code.thumb1:
-            code.put(f"addw    r7, r7, #{tree.least}", 4)
-        elif tree.least:
-            code.move("r3", tree.least)
-            code.put("add     r7, r3")
-        high, place = leaves == "r12", tree.number % SHORT_REACH
-        if high and code.thumb1:
-            code.put("mov     r2, r12")
-        base, size = ("r2", 2) if high and code.thumb1 else (leaves, 2 + 2 * high)
-        code.put(f"{store}    r7, [{base}, #{place * self._width}]", size)
-        if place == SHORT_REACH - 1:
-            code.move("r3", SHORT_REACH * self._width)
-            code.put(f"add     {leaves}, r3")
+        if tree.counted and all(map(tree.has_home, tree.leaves)) and not tree.records:
+            self._leaves.count(tree.value(home))
+        else:
+            code.move("r7", tree.value(home))
+            code.mark(self._labels["end", tree.number, lane])
+            self._leaves.put(tree.number, tree.least)
         if (end := tree.number + 1) in self._checkpoints:
+            self._leaves.store_tally()
             code.move("r2", self._checkpoints[end])
             code.move("r3", end)
             code.call(self._labels["ask",])
@@ -283,10 +286,10 @@ class _Writer:
                 code.put(f"mov     r{4 + index}, {register}")
             code.put("push    {r4-r7}")
         if self._keys:
-            self._keys.open(forms.constants, self._labels["leave",])
+            self._keys.open(forms.constants, self._labels["return",])
         if forms.copied:
             self._copy_table()
-        code.put(f"mov     {forms.leaves}, r2")
+        self._leaves.open()
         if forms.has_table:
             code.put("mov     r6, r3")
         if forms.guards:
@@ -318,6 +321,8 @@ class _Writer:
         """r0 is still the first row, and so tells that the leaves were found."""
         code, saved = self._code, self._forms.saved
         code.mark(self._labels["leave",])
+        self._leaves.store_tally()
+        code.mark(self._labels["return",])
         if self._keys:
             self._keys.close()
         if self._forms.copied:
@@ -331,7 +336,7 @@ class _Writer:
         if self._checkpoints:
             words = 5 + (4 * bool(saved) if code.thumb1 else len(saved))
             code.mark(self._labels["ask",])
-            write_asking(code, 4 * words + self._forms.stack_bytes, self._labels["leave",])
+            write_asking(code, 4 * words + self._forms.stack_bytes, self._labels["return",])
         if self.records.words:
             code.mark(self._labels["loop",])
             self.records.write_loop(code)

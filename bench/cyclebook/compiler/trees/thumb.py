@@ -74,6 +74,11 @@ class Code:
     def move(self, register: str, value: int) -> None:
         if value <= 255:
             self.put(f"movs    {register}, #{value}")
+        elif value.bit_count() == 1 and self.thumb1:
+            self.move(register, 1)
+            self.put(f"lsls    {register}, {register}, #{value.bit_length() - 1}")
+        elif value.bit_count() == 1:
+            self.put(f"mov.w   {register}, #0x{value:x}", 4)
         elif self.thumb1:
             self.move(register, value >> 8)
             self.put(f"lsls    {register}, {register}, #8")

@@ -36,10 +36,11 @@ def stop_early(chain: Chain, head: Ensemble, scores: Vector, cut: float) -> Tens
 
 
 def _lead(count: PricedCall, ballot: Tensor, scores: Vector) -> Check:
+    all_votes = count.params["vote"] * count.params["inputs"]
     arguments: dict[str, Argument] = {
         "leaves": ballot,
         **{name: count.arguments[name] for name in ("entries", "starts", "parts")},
-        "margin": 0 if scores.certain else math.ceil(2 * count.params["error"] * 2**30),
+        "margin": 0 if scores.certain else math.ceil(2 * count.params["error"] * all_votes),
     }
     call = replace(count, kernel="tree_lead", arguments=arguments)
     return Check(call, int(count.params["inputs"]) // 2 + 1, Work(50 + 10 * scores.count, flash_reads=12))

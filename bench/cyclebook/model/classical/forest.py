@@ -24,7 +24,7 @@ from cyclebook.model.classical.stages import (
 from cyclebook.model.graph import require
 from cyclebook.model.tensor import Array, Tensor
 
-FEW_CLASSES = 6
+FEW_CLASSES = 6  # as in tree_tally.h
 SPLIT = np.dtype(
     [("left", "i4"), ("right", "i4"), ("feature", "i4"), ("missing_left", "i4"), ("threshold", "f4")]
 )  # cb_split of trees.h
@@ -58,6 +58,18 @@ class Forest:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """A cb_tally of trees.h, which counts the classes that most trees give, and keeps the others' leaves."""
+
+    bits: int
+    classes: int
+    kept: tuple[int, ...]  # the numbers of those trees
+
+    def amount(self, leaf: int) -> int:
+        return 1 << self.bits * leaf >> self.bits
+
+
+@dataclass(frozen=True)
 class Check:
     """Adds up the leaves of some more trees, and says whether that decides the class."""
 
@@ -72,6 +84,7 @@ class Walk(Stage):
 
     forest: Forest
     table_bytes: int = 0  # of its leaves' votes, which count when speed is weighed against flash
+    tally: Tally | None = None
     check: Check | None = None
 
     @property
@@ -140,21 +153,29 @@ def walk(
     scalers: Sequence[Scaler],
     numbers: Array,
     table_bytes: int = 0,
+    tally: Tally | None = None,
 ) -> Tensor:
     forest = forest_of(ensemble, numbers, x.size)
     forest.splits["threshold"] = _thresholds(
         ensemble, forest.splits["feature"], scalers, x is not chain.input
     )
-    wide = numbers.max() > 0xFFFF
-    leaves = row("leaves", len(forest.roots), np.int32 if wide else np.uint16)
+    largest = numbers.max()
+    leaves = row("leaves", len(forest.roots), np.int32 if largest >> 16 else np.min_scalar_type(largest).type)
+    if tally:
+        leaves = row("tally", 1 + 2 * len(tally.kept), np.int32)
     arguments: dict[str, Argument] = {
         "input": x,
         "roots": forest.roots,
         "splits": forest.splits.view(np.uint32),
         "leaves": leaves,
     }
-    call = priced("trees", {"trees": leaves.size, "wide": wide}, arguments, Work(12 * forest.visits.sum()))
-    return chain.run(Walk([x], leaves, call, forest, table_bytes))
+    counted = tally or Tally(0, 0, ())
+    params = {
+        **{"trees": len(forest.roots), "leaf_bytes": leaves.dtype.itemsize},
+        **{"tally_bits": counted.bits, "classes": counted.classes, "kept": len(counted.kept)},
+    }
+    call = priced("trees", params, arguments, Work(12 * forest.visits.sum()))
+    return chain.run(Walk([x], leaves, call, forest, table_bytes, tally))
 
 
 def leaf_values(ensemble: Ensemble) -> Array:
@@ -170,7 +191,7 @@ def answer(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler
         table = choices if chain.class_only else np.hstack([choices, table])
     table, numbers = np.unique(table, axis=0, return_inverse=True)
     leaves, output = walk(chain, x, ensemble, scalers, numbers.ravel()), row("answer", table.shape[1])
-    params = {"wide": leaves.dtype.itemsize > 2, "words": output.size}
+    params = {"leaf_bytes": leaves.dtype.itemsize, "words": output.size}
     work = Work(4 * output.size + 6, 0, 0, output.size / 2 + 1)
     return chain.run(
         stage(priced("tree_answer", params, {"leaves": leaves, "answers": table, "output": output}, work))
@@ -186,7 +207,7 @@ def sums(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler])
     reach, terms = max((largest.sum(1) + abs(ensemble.base)).max(), 1e-20), trees // scores + 1
     unit, classifies = 2.0 ** math.ceil(math.log2(reach * 1.001) - 31), chain.mode == Mode.BOUNDED
     params = {
-        **{"wide": leaves.dtype.itemsize > 2, "single": ensemble.single, "unit": unit},
+        **{"leaf_bytes": leaves.dtype.itemsize, "single": ensemble.single, "unit": unit},
         "error": terms * unit + (2 + terms * ensemble.single) * HALF_ULP * reach,
     }
     tables: dict[str, Argument] = {

@@ -1,24 +1,25 @@
-"""A forest's soft vote: its leaves' shares as the counts of tree_votes.h, and the stage that adds them up."""
+"""A forest's soft vote: its leaves' shares as the entries of tree_tally.h, and the stage that adds them up."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
 
-from cyclebook.model.call import Argument
-from cyclebook.model.classical.forest import leaf_values, walk
+from cyclebook.model.classical.forest import FEW_CLASSES, Tally, leaf_values, walk
 from cyclebook.model.classical.parts import Ensemble, Scaler
 from cyclebook.model.classical.stages import HALF_ULP, Chain, Vector, Work, words
 from cyclebook.model.graph import require
 from cyclebook.model.tensor import Array, Tensor
 
+TABLES = "entries", "starts", "parts", "totals", "shares", "ready"  # the compiler may give the last
+MOST_DENSE = 4096  # trees, whose votes of 16 bits can be scaled to come near 2^30
+MOST_KEPT = 15  # leaves in a tally, which are then within reach of a short store
 LARGEST_TOTAL = 1 << 15  # of a leaf's counts
 ROUNDED_PART = 512  # what a count is worth, where shares have to be rounded to counts
 FEW_LEAVES = 1500  # in a forest that the library's double arithmetic would make a tenth larger
 SHARE_INSTRUCTIONS = 3000  # to divide and add one share a bit at a time
-MOST_COUNTED = 0xFFFF // 3  # trees whose leaves, of up to four classes, add up in 16 bits
 MOST_REPEATS = 0.1  # the share of entries that narrower ones may add, where a count takes several
 SHARED_LEAVES = 0.25  # if so many of the mixed leaves repeat another tree's, the trees share one table
 
@@ -32,54 +33,117 @@ class _Entries:
     shares: Array  # beside each entry
 
 
+@dataclass(frozen=True)
+class _Form:
+    """How the leaves hold their votes."""
+
+    numbers: Array
+    vote: int
+    error: float  # of a probability
+    tables: dict[str, Array | None] = field(default_factory=dict)
+    dense: bool = False
+    longest: int = 0  # of the leaves' entries
+
+    def itemsize(self, name: str) -> int:
+        return 0 if (table := self.tables.get(name)) is None else table.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """Of the tables, and of the longer instructions that the leaves with large numbers take."""
+        tables = sum(each.nbytes for each in self.tables.values() if each is not None)
+        return tables + 2 * self.dense * int((self.numbers > 255).sum())
+
+
 def votes(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler]) -> Vector:
     classes, trees, values = len(ensemble.base), len(ensemble.trees), leaf_values(ensemble)
     require(values.shape[1] == classes and 0 <= values.min() <= values.max() <= 1, "its votes are not shares")
-    shared_by, numbers = (values != 0).sum(1), values.argmax(1)
-    mixed = shared_by > 1
-    tree_of = np.repeat(np.arange(trees), [int((tree.left < 0).sum()) for tree in ensemble.trees])
-    vote, part_bits, class_bits = (1 << 30) // trees, trees.bit_length(), (classes - 1).bit_length()
-    tables: dict[str, Argument] = dict.fromkeys(("entries", "starts", "parts", "totals", "shares"))
-    error, entry_bytes, longest, wide_starts = 2.0 * trees, 0, 0, False
-    if mixed.any():
-        distinct, owners, which = _distinct(values[mixed], tree_of[mixed])
-        counts, totals, exact = _counts(distinct, (vote << part_bits) // ROUNDED_PART)
-        totals, places = np.unique(totals, return_inverse=True)
-        table = _entries(distinct, counts, places, exact)
-        firsts = np.append(table.starts, 0)[np.searchsorted(owners, np.arange(trees))] * (owners[-1] > 0)
-        numbers[mixed] = (1 << class_bits) + table.starts[which] - firsts[tree_of[mixed]]
-        wide_starts = bool(firsts.max() > 0xFFFF)
-        tables = {
-            "entries": table.entries,
-            "starts": firsts.astype(np.uint32 if wide_starts else np.uint16) if firsts.any() else None,
-            "parts": ((vote << part_bits) // totals).astype(np.uint32),
-            "totals": totals.astype(np.uint16) if exact else None,
-            "shares": None if exact else words(table.shares),
-        }
-        entry_bytes, longest = table.entries.itemsize, int(np.diff([*table.starts, len(table.entries)]).max())
-        error += trees * longest + (int(totals.max()) if exact else ROUNDED_PART * longest)
-    table_bytes = sum(each.nbytes for each in tables.values() if isinstance(each, np.ndarray))
-    leaves = walk(chain, x, ensemble, scalers, numbers, table_bytes)
-    error = error * 2.0**-30 + 2 * HALF_ULP
+    shared_by = (values != 0).sum(1)
     weights = np.concatenate([tree.weight[tree.left < 0] for tree in ensemble.trees]).clip(1)
-    wide, usually_mixed = leaves.dtype.itemsize > 2, trees * np.average(mixed, weights=weights)
+    tree_of = np.repeat(np.arange(trees), [int((tree.left < 0).sum()) for tree in ensemble.trees])
+    mixed, dense = shared_by > 1, classes <= FEW_CLASSES and trees <= MOST_DENSE
+    if not mixed.any():
+        form = _Form(values.argmax(1), 1, 2 * trees * 2.0**-30)
+    else:
+        form = _dense(values, mixed, weights, trees) if dense else _sparse(values, mixed, tree_of, trees)
+    tally = _tally(classes, trees, np.unique(tree_of[mixed])) if dense or not mixed.any() else None
+    if tally and tally.kept:
+        numbers = form.numbers + classes * np.isin(tree_of, tally.kept)
+        form = replace(form, numbers=numbers, tables={**form.tables, "starts": np.array(tally.kept, np.uint16)})
+    leaves = walk(chain, x, ensemble, scalers, form.numbers, form.nbytes, tally)
+    error, usually_mixed = form.error + 2 * HALF_ULP, trees * np.average(mixed, weights=weights)
     params = {
-        **{"wide": wide, "small": len(values) < FEW_LEAVES or usually_mixed > trees / 2},
-        "counts_first": classes <= 4 and not wide and trees <= MOST_COUNTED and usually_mixed < 0.5,
-        **{"entry_bytes": entry_bytes, "wide_starts": wide_starts, "class_bits": class_bits},
-        **{"vote": vote, "part_bits": part_bits, "error": error},
+        "leaf_bytes": leaves.dtype.itemsize,
+        "small": len(values) < FEW_LEAVES or usually_mixed > trees / 2,
+        **{"tally_bits": tally.bits if tally else 0, "kept": len(tally.kept) if tally else 0},
+        **{"dense": form.dense, "entry_bytes": form.itemsize("entries"), "start_bytes": form.itemsize("starts")},
+        **{"class_bits": _class_bits(classes), "vote": form.vote, "scale": (1 << 30) // (trees * form.vote), "part_bits": trees.bit_length()},
+        "error": error,
     }
     usual = trees * float(np.average((shared_by + 1) * mixed, weights=weights))
-    usual_work, worst = (Work(10 * (trees + n + 3 * classes), 0, 0, n / 2) for n in (usual, trees * longest))
+    usual_work, worst = (
+        Work(10 * (trees + n + 3 * classes), 0, 0, n / 2) for n in (usual, trees * form.longest)
+    )
     most = sum(int((tree.value[tree.left < 0] != 0).sum(1).max()) for tree in ensemble.trees)
-    tables["ready"] = None  # the compiler may give it
+    tables = {name: form.tables.get(name) for name in TABLES}
     chain.open("vote", "TREE_VOTE", classes)
-    slow = Work(SHARE_INSTRUCTIONS * (most + classes) + 20 * trees * longest)
+    slow = Work(SHARE_INSTRUCTIONS * (most + classes) + 20 * trees * form.longest)
     result = chain.both(
-        "tree_votes", Vector.given(leaves), classes, params, tables, usual_work, worst=worst, slow=slow
+        "tree_votes", Vector(trees, leaves, leaves, raw=True), classes, params, tables, usual_work, worst=worst, slow=slow
     )
     # The best score is at least 1 / classes, and floats there are at least a half-ulp of that apart.
     return replace(result, certain=not mixed.any(), steps=math.ceil(4 * error * classes / HALF_ULP))
+
+
+def _tally(classes: int, trees: int, mixed_trees: Array) -> Tally | None:
+    """If the counts fit in a word, and few trees have to keep their leaves."""
+    bits = trees.bit_length()
+    if bits * (classes - 1) > 31 or len(mixed_trees) > min(MOST_KEPT, trees / 2):
+        return None
+    return Tally(bits, classes, tuple(mixed_trees.tolist()))
+
+
+def _class_bits(classes: int) -> int:
+    return (classes - 1).bit_length()
+
+
+def _dense(values: Array, mixed: Array, weights: Array, trees: int) -> _Form:
+    """The commonest rows come first, since a small number takes less code."""
+    classes, numbers = values.shape[1], values.argmax(1)
+    distinct, which = np.unique(values[mixed], axis=0, return_inverse=True)
+    order = np.argsort(-np.bincount(which.ravel(), weights[mixed]), kind="stable")
+    numbers[mixed] = classes + np.argsort(order)[which.ravel()]
+    rows = np.vstack([np.eye(classes), distinct[order]])
+    _, totals, exact = _counts(rows, 1)
+    sizes = np.arange(LARGEST_TOTAL + 1, 1 << 16)
+    vote = int(sizes[((1 << 30) % (trees * sizes)).argmin()])  # which a whole scale brings nearest to 2^30
+    tables = {
+        "entries": np.round(rows.cumsum(1)[:, :-1].clip(0, 1) * vote).astype(np.uint16),
+        "totals": totals.astype(np.uint16) if exact else None,
+        "shares": None if exact else words(rows),
+    }
+    error = 1 / vote + (1 << 30) % (trees * vote) * 2.0**-30  # a class's part lies between two rounded entries
+    return _Form(numbers, vote, error, tables, dense=True, longest=classes)
+
+
+def _sparse(values: Array, mixed: Array, tree_of: Array, trees: int) -> _Form:
+    numbers, vote, tree_of = values.argmax(1), (1 << 30) // trees, tree_of[mixed]
+    whole = vote << trees.bit_length()
+    distinct, owners, which = _distinct(values[mixed], tree_of)
+    counts, totals, exact = _counts(distinct, whole // ROUNDED_PART)
+    totals, places = np.unique(totals, return_inverse=True)
+    table = _entries(distinct, counts, places, exact)
+    firsts = np.append(table.starts, 0)[np.searchsorted(owners, np.arange(trees))] * (owners[-1] > 0)
+    numbers[mixed] = (1 << _class_bits(values.shape[1])) + table.starts[which] - firsts[tree_of]
+    tables = {
+        "entries": table.entries,
+        "starts": firsts.astype(np.uint32 if firsts.max() >> 16 else np.uint16) if firsts.any() else None,
+        "parts": (whole // totals).astype(np.uint32),
+        "totals": totals.astype(np.uint16) if exact else None,
+        "shares": None if exact else words(table.shares),
+    }
+    longest = int(np.diff([*table.starts, len(table.entries)]).max())
+    error = trees * (2 + longest) + (int(totals.max()) if exact else ROUNDED_PART * longest)
+    return _Form(numbers, vote, error * 2.0**-30, tables, longest=longest)
 
 
 def _distinct(shares: Array, trees: Array) -> tuple[Array, Array, Array]:
