@@ -3,6 +3,7 @@
 #define CB_CALIBRATE_H
 
 #include "curves.h"
+#include "knots.h"
 #include "stage.h"
 
 typedef struct {
@@ -10,19 +11,9 @@ typedef struct {
     int32_t isotonic, divisor; /* the last member divides the sum by how many there are */
 } cb_calibrate_params;
 
-/* `knots` are pairs of a score and its probability. */
-CB_SHARED double cb_between_knots(const cb_double *knots, int32_t count, double score)
+CB_SHARED double cb_between_knots(const cb_double *at, int32_t count, double score)
 {
-    int32_t low = 0, high = count - 1;
-    if (!(score > knots[0]))
-        return knots[1];
-    if (score >= knots[2 * high])
-        return knots[2 * high + 1];
-    while (high - low > 1) {
-        const int32_t middle = (low + high) / 2;
-        *(score < knots[2 * middle] ? &high : &low) = middle;
-    }
-    const cb_double *at = knots + 2 * low;
+    CB_FIND_KNOT(at, count, score);
     return at[1] == at[3] ? at[1] : (at[3] - at[1]) / (at[2] - at[0]) * (score - at[0]) + at[1];
 }
 

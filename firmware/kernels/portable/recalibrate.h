@@ -5,6 +5,7 @@
 #define CB_RECALIBRATE_H
 
 #include "curves.h"
+#include "knots.h"
 #include "soft_float.h"
 
 enum cb_scale_of_scores { CB_PROBABILITIES, CB_LOGITS, CB_MARGINS };
@@ -40,19 +41,9 @@ CB_INLINE float cb_evidence(const cb_recalibrate_params *p, const void *input, i
     return score - rival;
 }
 
-/* `knots` are pairs of a score and its probability. */
-CB_INLINE float cb_along_knots(const float *knots, int32_t count, float score)
+CB_INLINE float cb_along_knots(const float *at, int32_t count, float score)
 {
-    int32_t low = 0, high = count - 1;
-    if (!(score > knots[0]))
-        return knots[1];
-    if (score >= knots[2 * high])
-        return knots[2 * high + 1];
-    while (high - low > 1) {
-        const int32_t middle = (low + high) >> 1;
-        *(score < knots[2 * middle] ? &high : &low) = middle;
-    }
-    const float *at = knots + 2 * low;
+    CB_FIND_KNOT(at, count, score);
     return at[1] + (at[3] - at[1]) * ((score - at[0]) / (at[2] - at[0]));
 }
 
