@@ -24,11 +24,6 @@ CB_SHARED uint32_t cb_peek(const uint32_t *stream, uint32_t at)
     return word[0] >> shift | word[1] << 1 << (31 - shift);
 }
 
-CB_INLINE uint32_t cb_lowest_bits(uint32_t bits, int32_t count)
-{
-    return count < 32 ? bits & ((1u << count) - 1) : bits;
-}
-
 CB_KERNEL void cb_trees_packed(const cb_trees_packed_params *p, const cb_word *input, const uint32_t *stream,
                                const uint32_t *tops, cb_check *check, void *leaves)
 {
@@ -59,7 +54,7 @@ CB_KERNEL void cb_trees_packed(const cb_trees_packed_params *p, const cb_word *i
             const uint32_t top = tops[cb_lowest_bits(bits >> p->low_bits, width)];
             const uint32_t opening = small ? 0 : cb_peek(stream, at++);
             at += opening & 1 ? (uint32_t)p->length_bits : 0;
-            if (!(x << 1 > 0xFF000000 ? !(node & 4) : cb_rank(x) > (int32_t)(top | cb_lowest_bits(bits, p->low_bits))))
+            if (cb_goes_left(x, (int32_t)(top | cb_lowest_bits(bits, p->low_bits)), node & 4))
                 small = !(opening & 1);
             else if (opening & 1)
                 at += cb_lowest_bits(opening >> 1, p->length_bits);
@@ -67,7 +62,7 @@ CB_KERNEL void cb_trees_packed(const cb_trees_packed_params *p, const cb_word *i
                 unwanted = 1;
         }
         at = end;
-        if (check && tree + 1 >= p->soonest && check(tree < p->soonest ? 0 : tree, tree + 1))
+        if (cb_is_decided(check, p->soonest, tree))
             return;
     }
 }

@@ -10,11 +10,12 @@ typedef cb_tree_votes_params cb_tree_lead_params;
 CB_KERNEL int32_t cb_tree_lead(const cb_tree_lead_params *p, void *leaves, const void *entries, const void *starts,
                                const uint32_t *parts, int32_t margin, int32_t first, int32_t end)
 {
-    cb_ballot *ballot = cb_ballot_after(leaves, p->tally_bits ? 4 + 8 * p->kept : p->leaf_bytes * p->inputs);
+    const int32_t tally_bytes = cb_is_in_bytes(p->tally_bits, p->outputs) ? p->outputs : 4 + 8 * p->kept;
+    cb_ballot *ballot = cb_ballot_after(leaves, p->tally_bits ? tally_bytes : p->leaf_bytes * p->inputs);
     cb_add_votes(p, leaves, entries, starts, parts, ballot->sums, first, end);
-    int32_t best = 0, top = ballot->sums[0], second = 0;
+    int32_t best = 0, top = cb_votes_for(p, leaves, ballot->sums, 0), second = 0;
     CB_UNROLL(1) for (int32_t c = 1; c < p->outputs; c++) {
-        const int32_t sum = ballot->sums[c];
+        const int32_t sum = cb_votes_for(p, leaves, ballot->sums, c);
         if (__builtin_expect(sum <= second, 1))
             continue;
         second = cb_min(sum, top);

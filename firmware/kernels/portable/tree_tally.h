@@ -128,7 +128,8 @@ CB_INLINE void cb_add_votes(const cb_tree_votes_params *p, const void *leaves, c
                             const void *starts, const uint32_t *parts, cb_int *sums, int32_t first, int32_t end)
 {
     if (p->tally_bits) {
-        cb_read_tally(p, leaves, entries, starts, sums, end);
+        if (!cb_is_in_bytes(p->tally_bits, p->outputs))
+            cb_read_tally(p, leaves, entries, starts, sums, end);
         return;
     }
     __asm__("" : "+r"(leaves)); /* or each access is worked out from the arena's start */
@@ -145,6 +146,12 @@ CB_INLINE void cb_add_votes(const cb_tree_votes_params *p, const void *leaves, c
         cb_add_sparse(p, leaves, entries, starts, parts, sums, first, end);
     else
         CB_FOR_LEAVES(tree, first, end, sums[cb_number(leaves, p->leaf_bytes, tree)] += p->vote;)
+}
+
+/* After cb_add_votes, which has nothing to do for a tally in bytes. */
+CB_INLINE int32_t cb_votes_for(const cb_tree_votes_params *p, const void *leaves, const cb_int *sums, int32_t c)
+{
+    return cb_is_in_bytes(p->tally_bits, p->outputs) ? ((const uint8_t *)leaves)[c] : sums[c];
 }
 
 #endif

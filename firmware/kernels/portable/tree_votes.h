@@ -79,13 +79,17 @@ CB_INLINE void cb_tree_votes_precisely(const cb_tree_votes_params *p, const void
     static const double whole = 1;
     CB_UNROLL(1) for (int32_t c = 0; c < p->outputs; c++)
         ((volatile cb_double_bits *)output)[c] = 0; /* volatile, or the loop would bring in the library's memset */
-    CB_UNROLL(1) for (int32_t tree = 0; tree < p->inputs; tree++) {
+    const int32_t in_bytes = cb_is_in_bytes(p->tally_bits, p->outputs);
+    CB_UNROLL(1) for (int32_t c = 0; in_bytes && c < p->outputs; c++)
+        if (((const uint8_t *)leaves)[c])
+            cb_add_share(p, output + c, ((const uint8_t *)leaves)[c], 1, 0);
+    CB_UNROLL(1) for (int32_t tree = 0; !in_bytes && tree < p->inputs; tree++) {
         const int32_t leaf =
             p->tally_bits ? cb_leaf_of_tally(p, leaves, starts, tree) : cb_number(leaves, p->leaf_bytes, tree);
-        if (p->dense)
-            cb_add_dense_shares(p, leaf, entries, totals, shares, output);
-        else if (!entries || leaf < p->outputs)
+        if (!entries || leaf < p->outputs)
             cb_add_share(p, output + leaf, 1, 1, &whole);
+        else if (p->dense)
+            cb_add_dense_shares(p, leaf, entries, totals, shares, output);
         else
             cb_add_sparse_shares(p, cb_first_entry(p, starts, tree, leaf), entries, totals, shares, output);
     }
@@ -118,6 +122,11 @@ CB_INLINE float cb_share(int32_t sum)
 }
 
 /* `ready` may have the share for each number of votes. */
+CB_INLINE float cb_share_of(const cb_tree_votes_params *p, int32_t votes, const float *ready)
+{
+    return ready ? ready[votes] : cb_share(votes * p->scale);
+}
+
 CB_KERNEL void cb_tree_votes(const cb_tree_votes_params *p, const void *leaves, const cb_verdict *verdict,
                              const void *entries, const void *starts, const uint32_t *parts,
                              const uint16_t *totals, const void *shares, const float *ready, void *output)
@@ -136,10 +145,10 @@ CB_KERNEL void cb_tree_votes(const cb_tree_votes_params *p, const void *leaves, 
 #endif
     if (unrolled) {
         CB_UNROLL(16) for (int32_t c = 0; c < p->outputs; c++)
-            ((cb_float *)output)[c] = ready ? ready[sums[c]] : cb_share(sums[c] * p->scale);
+            ((cb_float *)output)[c] = cb_share_of(p, cb_votes_for(p, leaves, sums, c), ready);
     } else {
         CB_UNROLL(1) for (int32_t c = 0; c < p->outputs; c++)
-            ((cb_float *)output)[c] = cb_share(sums[c] * p->scale);
+            ((cb_float *)output)[c] = cb_share_of(p, cb_votes_for(p, leaves, sums, c), ready);
     }
     ((cb_float *)output)[p->outputs] = p->error;
 }

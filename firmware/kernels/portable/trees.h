@@ -16,6 +16,21 @@ typedef struct {
     float threshold;
 } cb_split;
 
+CB_INLINE int32_t cb_is_nan(uint32_t bits)
+{
+    return bits << 1 > 0xFF000000;
+}
+
+CB_INLINE int32_t cb_goes_left(uint32_t bits, int32_t threshold_rank, uint32_t missing_left)
+{
+    return __builtin_expect(cb_is_nan(bits), 0) ? missing_left != 0 : cb_rank(bits) <= threshold_rank;
+}
+
+CB_INLINE uint32_t cb_lowest_bits(uint32_t bits, int32_t count)
+{
+    return count < 32 ? bits & ((1u << count) - 1) : bits;
+}
+
 /* Leaves and tables have numbers of one, two or four bytes. */
 CB_INLINE int32_t cb_number(const void *numbers, int32_t bytes, int32_t i)
 {
@@ -23,6 +38,11 @@ CB_INLINE int32_t cb_number(const void *numbers, int32_t bytes, int32_t i)
     if (bytes == 1)
         return ((const uint8_t *)numbers)[i];
     return bytes == 2 ? ((const half *)numbers)[i] : ((const cb_int *)numbers)[i];
+}
+
+CB_INLINE void cb_put_number(void *numbers, int32_t bytes, int32_t i, int32_t number)
+{
+    cb_put(numbers, bytes == 1 ? CB_UINT8 : bytes == 2 ? CB_INT16 : CB_INT32, i, number);
 }
 
 /* In place of its leaves, a forest whose trees seldom have a leaf of several classes gives this. */
@@ -34,12 +54,24 @@ typedef struct __attribute__((may_alias)) {
     } kept[];            /* for each tree that has such a leaf */
 } cb_tally;
 
+/* If the fields would not fit in a word, and no leaf has to be kept, a tally is instead a byte for each class. */
+CB_INLINE int32_t cb_is_in_bytes(int32_t tally_bits, int32_t classes)
+{
+    return tally_bits * (classes - 1) > 31;
+}
+
 /* `kept` starts from zero. */
 CB_INLINE void cb_put_leaf(const cb_trees_params *p, void *leaves, int32_t *kept, int32_t tree, int32_t leaf)
 {
     cb_tally *tally = leaves;
     if (!p->tally_bits) {
-        cb_put(leaves, p->leaf_bytes == 1 ? CB_UINT8 : p->leaf_bytes == 2 ? CB_INT16 : CB_INT32, tree, leaf);
+        cb_put_number(leaves, p->leaf_bytes, tree, leaf);
+        return;
+    }
+    if (cb_is_in_bytes(p->tally_bits, p->classes)) {
+        CB_UNROLL(1) for (int32_t i = 0; !tree && 4 * i < p->classes; i++)
+            ((volatile cb_word *)leaves)[i] = 0; /* volatile, or the loop would bring in the library's memset */
+        ((uint8_t *)leaves)[leaf]++;
         return;
     }
     uint32_t counts = tree ? tally->counts : 0;
@@ -63,6 +95,12 @@ CB_INLINE cb_ballot *cb_ballot_after(void *leaves, int32_t bytes)
 
 /* Adds the trees from `first` to before `end` to the ballot, and says whether that decides the class. */
 typedef int32_t cb_check(int32_t first, int32_t end);
+
+/* For a loop that asks after each tree, from the `soonest` that could decide. */
+CB_INLINE int32_t cb_is_decided(cb_check *check, int32_t soonest, int32_t tree)
+{
+    return check && tree + 1 >= soonest && check(tree < soonest ? 0 : tree, tree + 1);
+}
 
 /* An integer times a power of two. With no FPU, a few shifts do it in less time and code than the library. */
 CB_INLINE float cb_scaled_float(int32_t value, float unit)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cyclebook.compiler.trees.indexed import indexed
 from cyclebook.compiler.trees.packed import packed
 from cyclebook.compiler.trees.straight import straight
 from cyclebook.compiler.tuning import Tuning
@@ -11,16 +12,29 @@ from cyclebook.model.call import Call
 from cyclebook.model.classical.forest import Walk
 from cyclebook.model.classical.stages import PricedCall, Stage
 
+STREAM_CODE_BYTES = 200  # that the loop over a stream takes more than the one over rows
+WORTH_SPEED = 1.1  # rows take a fifth of a stream's time, so they may be this much larger
+
 
 def calls_for(stage: Stage, tuning: Tuning) -> list[Call]:
     if isinstance(stage, Walk):
         if tuning.goal != "size":
             return [straight(stage, tuning)]
         check = stage.check and replace(stage.check, call=_smaller(stage.check.call))
-        return [packed(replace(stage, check=check))]
+        stage = replace(stage, check=check)
+        stream, rows = packed(stage), indexed(stage)
+        return [
+            rows
+            if rows and _table_bytes(rows) <= _table_bytes(stream) * WORTH_SPEED + STREAM_CODE_BYTES
+            else stream
+        ]
     if tuning.goal == "size":
         return [_smaller(stage.call)]
     return [stage.call if tuning.has_fpu else _with_shares_ready(stage.call)]
+
+
+def _table_bytes(call: Call) -> int:
+    return sum(each.nbytes for each in call.arguments.values() if isinstance(each, np.ndarray))
 
 
 def _with_shares_ready(call: PricedCall) -> PricedCall:

@@ -21,7 +21,7 @@ MOST_FEATURES = 100  # their rows, and their constants, stay within reach of a s
 LARGEST_KEY = 255
 AT_ONCE = 10  # features: few enough that the code for the next is fetched while they are loaded and stored
 # In cycles from a slow flash: what a key saves at a split, what an equal one loses, and each step that scales one.
-SAVED, LOST, STEP = 6, 50, 10
+SAVED, LOST, STEP = 6, 30, 10  # the loss is nearer 50, but _gains overrates how often keys are equal
 # Without an FPU in the user's build there are no keys, and every one counts as equal.
 MACROS = r""".macro key row, at, test, with
 #ifdef __ARM_FP
@@ -135,19 +135,20 @@ class KeyWriter:
         code.put(f"sub     sp, #{2 * self._row}", 4)
         self._directives("#ifdef __ARM_FP")
         code.put("vmrs    r7, fpscr", 4)
-        code.put("bic     r4, r7, #1", 4)
+        code.put("movs    r4, #0")  # no flags, and rounding to the nearest as for the thresholds' keys
         code.put("vmsr    fpscr, r4", 4)
         code.put("mov     r4, r0")
         code.put("mov     r6, sp")
         code.put(f"add     r5, sp, #{self._row * (not self._has_r5)}")
         for first in range(0, features, AT_ONCE):
             count = min(AT_ONCE, features - first)
-            code.put(f"vldmia  r4!, {{s0-s{count - 1}}}", 4)
+            registers = f"{{s0-s{count - 1}}}" if count > 1 else "{s0}"  # GNU as takes no range of one
+            code.put(f"vldmia  r4!, {registers}", 4)
             for index in range(count):
                 if scale := self._keys.scales.get(first + index):
                     self._convert(f"s{index}", scale, constants)
             for row in ("r6",) if self._has_r5 else ("r6", "r5"):
-                code.put(f"vstmia  {row}!, {{s0-s{count - 1}}}", 4)
+                code.put(f"vstmia  {row}!, {registers}", 4)
         code.put("vmrs    r4, fpscr", 4)
         code.put("vmsr    fpscr, r7", 4)
         code.put("lsls    r4, r4, #31")

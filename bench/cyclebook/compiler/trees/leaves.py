@@ -1,11 +1,11 @@
-"""What a tree does with its leaf, which is in r7: it stores it, or adds it to a tally in a register."""
+"""What a tree does with its leaf, which is in r7: it stores it, or adds it to a tally."""
 
 from cyclebook.compiler.trees.forms import SHORT_REACH, Forms
 from cyclebook.compiler.trees.thumb import Code
 from cyclebook.model.classical.forest import Walk
 
 STORES = {1: "strb", 2: "strh", 4: "str "}
-LOW_REGISTERS = "r4", "r5", "r6", "r7"
+LOW_REGISTERS = "r2", "r4", "r5", "r6", "r7"
 
 
 class LeafWriter:
@@ -18,7 +18,11 @@ class LeafWriter:
         self._code.put(f"mov     {self._leaves}, r2")
         if self._tally:
             self._code.move("r7", 0)
+        if self._counts:
             self._code.put(f"mov     {self._counts}, r7")
+        elif self._tally:
+            for word in range(self._tally.words):
+                self._store("r7", word)
 
     def put(self, tree: int, least: int) -> None:
         """Adds `least` to the leaf first."""
@@ -33,6 +37,12 @@ class LeafWriter:
             if tree % SHORT_REACH == SHORT_REACH - 1:
                 code.move("r3", SHORT_REACH * self._width)
                 code.put(f"add     {self._leaves}, r3")
+        elif self._tally.in_bytes:
+            base = self._base()
+            size = 2 if base in LOW_REGISTERS else 4
+            code.put(f"ldrb    r3, [{base}, r7]", size)
+            code.put("adds    r3, #1")
+            code.put(f"strb    r3, [{base}, r7]", size)
         elif tree in self._tally.kept:
             self._store("r7", 1 + 2 * self._tally.kept.index(tree))
             self._store(self._counts, 2 + 2 * self._tally.kept.index(tree))
@@ -50,7 +60,7 @@ class LeafWriter:
     def weigh(self) -> None:
         """Turns the class in r7 into its amount in the tally."""
         assert self._tally
-        if self._tally.classes > 2:
+        if self._counts and self._tally.classes > 2:
             self._code.move("r3", self._tally.bits)
             self._code.put("muls    r3, r7")
             self._code.move("r7", 1)
@@ -59,16 +69,19 @@ class LeafWriter:
 
     def store_tally(self) -> None:
         """It spoils r2 and r7."""
-        if self._tally:
+        if self._counts:
             self._store(self._counts, 0)
 
+    def _base(self) -> str:
+        if self._code.thumb1 and self._leaves not in LOW_REGISTERS:
+            self._code.put(f"mov     r2, {self._leaves}")
+            return "r2"
+        return self._leaves
+
     def _store(self, value: str, place: int) -> None:
-        code, base = self._code, self._leaves
-        if code.thumb1 and base not in LOW_REGISTERS:
-            code.put(f"mov     r2, {base}")
-            base = "r2"
+        code, base = self._code, self._base()
         if code.thumb1 and value not in LOW_REGISTERS:
             code.put(f"mov     r7, {value}")
             value = "r7"
-        is_short = code.thumb1 or (base in LOW_REGISTERS and value in LOW_REGISTERS)
+        is_short = base in LOW_REGISTERS and value in LOW_REGISTERS
         code.put(f"{STORES[self._width]}    {value}, [{base}, #{place * self._width}]", 2 if is_short else 4)

@@ -36,7 +36,7 @@ class _Thresholds(NamedTuple):
 
 def packed(walk: Walk) -> PricedCall:
     forest, orders = walk.forest, walk.forest.in_order()
-    ranks = np.where(forest.bits >> 31, forest.bits ^ 0x7FFFFFFF, forest.bits)
+    ranks = forest.ranks
     thresholds = min((_thresholds(ranks, low_bits) for low_bits in LOW_BITS), key=lambda each: each.bits)
     low_bits, top = thresholds.low_bits, thresholds.widths
     lows, places = (ranks & ((1 << low_bits) - 1)).tolist(), thresholds.places.tolist()

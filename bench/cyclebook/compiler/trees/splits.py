@@ -4,7 +4,7 @@ For a threshold of zero or more, x <= t is a signed comparison of their bits; fo
 comparison the other way round.
 """
 
-from cyclebook.compiler.trees.forms import SHORT_REACH, Forms
+from cyclebook.compiler.trees.forms import LONG_IMMEDIATE, SHORT_IMMEDIATE, SHORT_REACH, Forms
 from cyclebook.compiler.trees.keys import KeyWriter
 from cyclebook.compiler.trees.thumb import OPPOSITE, Code
 from cyclebook.compiler.trees.traces import Step
@@ -16,7 +16,7 @@ class SplitWriter:
         self._code, self._forms, self._keys = code, forms, keys
         self._features: list[int] = forest.splits["feature"].tolist()
         self._missing_left: list[bool] = forest.splits["missing_left"].astype(bool).tolist()
-        self._bits: list[int] = forest.bits.tolist()
+        self._bits: list[int] = forms.bits.tolist()
 
     def branch(self, split: int, left: bool, target: int, stepping_stone: int | None = None) -> None:
         """Goes to the target for the left child or the right, and runs on for the other."""
@@ -69,11 +69,13 @@ class SplitWriter:
 
     def _compare(self, split: int) -> None:
         code, forms, bits = self._code, self._forms, self._bits[split]
+        if bits <= SHORT_IMMEDIATE:
+            code.put(f"cmp     r2, #{bits}")
+            return
         if bits in forms.table:
             place = forms.table[bits]
             code.put(f"ldr     r3, [{'sp' if place < forms.copied else 'r6'}, #{place}]")
-        elif forms.busy[split] and not code.thumb1:
-            code.move("r3", bits)
         elif bits not in forms.registers:
-            code.load("r3", bits)
+            is_immediate = (forms.busy[split] or bits <= LONG_IMMEDIATE) and not code.thumb1
+            (code.move if is_immediate else code.load)("r3", bits)
         code.put(f"cmp     r2, {forms.registers.get(bits, 'r3')}")

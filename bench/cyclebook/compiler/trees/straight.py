@@ -3,8 +3,8 @@
 r0, r1  the rows of trees_straight.h       r2  a feature       r3  a threshold       r7  the leaf
 r4, r5  the rows from feature 32 on        r6  the constants
 
-Those that a model leaves free, and r8 to r12, hold the leaves' address, any tally and the commonest thresholds (forms.py).
-A routine that looks out for NaN itself has one row, and the two infinities in r1 and r5.
+Those that a model leaves free, and r8 to r12, hold the leaves' address, any tally and the commonest thresholds
+(forms.py). A routine that looks out for NaN itself has one row, and the two infinities in r1 and r5.
 """
 
 from collections import defaultdict
@@ -46,8 +46,11 @@ def straight(walk: Walk, tuning: Tuning) -> PricedCall:
     looks = features * (not forms.guards)
     usual = Work(4.5 * visits + 4 * trees + 3 * looks + 30, 0, 0, 1.2 * visits + 2 * trees)
     worst = Work(
-        writer.longest + forms.copied + (40 if forms.keys else 20) * looks + 50,
-        flash_reads=writer.longest / 2 + forms.copied / 4 + 4 * looks * bool(forms.keys) + 10,
+        writer.longest + forms.copied + (40 if forms.keys or forms.lowest is not None else 20) * looks + 50,
+        flash_reads=writer.longest / 2
+        + forms.copied / 4
+        + 4 * looks * bool(forms.keys or forms.lowest is not None)
+        + 10,
     )
     usual, worst = with_checks(walk, usual, worst, len(checkpoints(walk)))
     summary = (
@@ -63,9 +66,9 @@ def straight(walk: Walk, tuning: Tuning) -> PricedCall:
         "check": callback(walk),
         "leaves": walk.output,
     }
-    return priced(
-        "trees_straight", {"features": features, "keyed": bool(forms.keys)}, arguments, usual, worst
-    )
+    params = {"features": features, "keyed": bool(forms.keys)}
+    halves = {"in_halves": forms.lowest is not None, "lowest": forms.lowest or 0}
+    return priced("trees_straight", params | halves, arguments, usual, worst)
 
 
 @dataclass
@@ -266,7 +269,7 @@ class _Writer:
         code, home = self._code, tree.layout.spines[lane].end
         code.make_room()
         code.mark(self._labels["home", tree.number, lane])
-        if tree.counted and all(map(tree.has_home, tree.leaves)) and not tree.records:
+        if self._forms.tally and tree.counted and all(map(tree.has_home, tree.leaves)) and not tree.records:
             self._leaves.count(tree.value(home))
         else:
             code.move("r7", tree.value(home))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 CONDITIONAL_REACH, JUMP_REACH = 250, 2040  # bytes, for 16-bit branches
+WIDE_REACH = 1 << 19  # for a 32-bit conditional one: half of it, since code built without the FPU is longer
 POOL_SOON, POOL_NOW = 760, 930  # bytes from a load to its constant, which must stay under 1,024
 OPPOSITE = {"le": "gt", "ge": "lt", "hs": "lo", "hi": "ls", "eq": "ne"}
 OPPOSITE |= {other: one for one, other in OPPOSITE.items()}
@@ -140,7 +141,9 @@ class Code:
                 if branch.stepping_stone:
                     branch.target, branch.stepping_stone, growing = branch.stepping_stone, None, True
                     continue
-                size = 6 if self.thumb1 and branch.condition and distance >= JUMP_REACH else 4
+                size = (
+                    6 if branch.condition and distance >= (JUMP_REACH if self.thumb1 else WIDE_REACH) else 4
+                )
                 if size > self._sizes[branch.line]:
                     self._sizes[branch.line], growing = size, True
         return starts
@@ -148,8 +151,9 @@ class Code:
     def _written(self, branch: _Branch) -> list[str]:
         name = f"{branch.target}{'f' if self._marks[branch.target] > branch.line else 'b'}"
         size = self._sizes[branch.line]
-        if size == 2 or not self.thumb1:
+        if size == 2 or (size == 4 and not self.thumb1):
             return [f"{'b' + branch.condition:7} {name}"]
         if not branch.condition:
             return [f"bl      {name}"]
-        return [f"b{OPPOSITE[branch.condition]}     1f", f"{'b' if size == 4 else 'bl':7} {name}", "1:"]
+        jump = "bl" if size == 6 and self.thumb1 else "b"
+        return [f"b{OPPOSITE[branch.condition]}     1f", f"{jump:7} {name}", "1:"]

@@ -45,6 +45,11 @@ class Forest:
         """Of each threshold."""
         return np.ascontiguousarray(self.splits["threshold"]).view(np.uint32)
 
+    @property
+    def ranks(self) -> Array:
+        """As cb_rank gives them, but unsigned."""
+        return np.where(self.bits >> 31, self.bits ^ 0x7FFFFFFF, self.bits)
+
     def in_order(self) -> list[list[int]]:
         """Each tree's nodes, with a split before its left subtree and that before its right."""
         children, orders = self.splits[["right", "left"]].tolist(), []
@@ -65,8 +70,17 @@ class Tally:
     classes: int
     kept: tuple[int, ...]  # the numbers of those trees
 
+    @property
+    def in_bytes(self) -> bool:
+        return self.bits * (self.classes - 1) > 31
+
+    @property
+    def words(self) -> int:
+        return math.ceil(self.classes / 4) if self.in_bytes else 1 + 2 * len(self.kept)
+
     def amount(self, leaf: int) -> int:
-        return 1 << self.bits * leaf >> self.bits
+        """What the code for a leaf needs: its byte's place, or what it adds to the word."""
+        return leaf if self.in_bytes else 1 << self.bits * leaf >> self.bits
 
 
 @dataclass(frozen=True)
@@ -159,10 +173,9 @@ def walk(
     forest.splits["threshold"] = _thresholds(
         ensemble, forest.splits["feature"], scalers, x is not chain.input
     )
-    largest = numbers.max()
-    leaves = row("leaves", len(forest.roots), np.int32 if largest >> 16 else np.min_scalar_type(largest).type)
+    leaves = row("leaves", len(forest.roots), narrowest(numbers).dtype.type)
     if tally:
-        leaves = row("tally", 1 + 2 * len(tally.kept), np.int32)
+        leaves = row("tally", tally.words, np.int32)
     arguments: dict[str, Argument] = {
         "input": x,
         "roots": forest.roots,
@@ -176,6 +189,12 @@ def walk(
     }
     call = priced("trees", params, arguments, Work(12 * forest.visits.sum()))
     return chain.run(Walk([x], leaves, call, forest, table_bytes, tally))
+
+
+def narrowest(numbers: Array) -> Array:
+    """In the fewest bytes that cb_number reads."""
+    largest = numbers.max()
+    return numbers.astype(np.int32 if largest >> 16 else np.min_scalar_type(largest))
 
 
 def leaf_values(ensemble: Ensemble) -> Array:
@@ -201,8 +220,13 @@ def answer(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler
 def sums(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler]) -> Vector:
     scores, trees = len(ensemble.base), len(ensemble.trees)
     require(trees % scores == 0, "its classes have different numbers of trees")
-    values = np.concatenate([ensemble.base, leaf_values(ensemble)])
-    leaves = walk(chain, x, ensemble, scalers, np.arange(scores, len(values)))
+    own = leaf_values(ensemble)
+    nodes = np.concatenate(forest_of(ensemble, np.arange(len(own)), x.size).in_order())
+    order = ~nodes[nodes < 0]  # from left to right, so that code for size can work a leaf's number out
+    values = np.concatenate([ensemble.base, own[order]])
+    numbers = np.full(len(own), scores)  # a leaf that no split leads to keeps this
+    numbers[order] += np.arange(len(order))
+    leaves = walk(chain, x, ensemble, scalers, numbers)
     largest = np.reshape([abs(tree.value[tree.left < 0]).max() for tree in ensemble.trees], (scores, -1))
     reach, terms = max((largest.sum(1) + abs(ensemble.base)).max(), 1e-20), trees // scores + 1
     unit, classifies = 2.0 ** math.ceil(math.log2(reach * 1.001) - 31), chain.mode == Mode.BOUNDED

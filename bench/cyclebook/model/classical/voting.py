@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from cyclebook.model.classical.forest import FEW_CLASSES, Tally, leaf_values, walk
+from cyclebook.model.classical.forest import FEW_CLASSES, Tally, leaf_values, narrowest, walk
 from cyclebook.model.classical.parts import Ensemble, Scaler
 from cyclebook.model.classical.stages import HALF_ULP, Chain, Vector, Work, words
 from cyclebook.model.graph import require
@@ -68,15 +68,26 @@ def votes(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler]
     tally = _tally(classes, trees, np.unique(tree_of[mixed])) if dense or not mixed.any() else None
     if tally and tally.kept:
         numbers = form.numbers + classes * np.isin(tree_of, tally.kept)
-        form = replace(form, numbers=numbers, tables={**form.tables, "starts": np.array(tally.kept, np.uint16)})
+        form = replace(
+            form, numbers=numbers, tables={**form.tables, "starts": np.array(tally.kept, np.uint16)}
+        )
     leaves = walk(chain, x, ensemble, scalers, form.numbers, form.nbytes, tally)
     error, usually_mixed = form.error + 2 * HALF_ULP, trees * np.average(mixed, weights=weights)
     params = {
         "leaf_bytes": leaves.dtype.itemsize,
         "small": len(values) < FEW_LEAVES or usually_mixed > trees / 2,
         **{"tally_bits": tally.bits if tally else 0, "kept": len(tally.kept) if tally else 0},
-        **{"dense": form.dense, "entry_bytes": form.itemsize("entries"), "start_bytes": form.itemsize("starts")},
-        **{"class_bits": _class_bits(classes), "vote": form.vote, "scale": (1 << 30) // (trees * form.vote), "part_bits": trees.bit_length()},
+        **{
+            "dense": form.dense,
+            "entry_bytes": form.itemsize("entries"),
+            "start_bytes": form.itemsize("starts"),
+        },
+        **{
+            "class_bits": _class_bits(classes),
+            "vote": form.vote,
+            "scale": (1 << 30) // (trees * form.vote),
+            "part_bits": trees.bit_length(),
+        },
         "error": error,
     }
     usual = trees * float(np.average((shared_by + 1) * mixed, weights=weights))
@@ -86,20 +97,30 @@ def votes(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler]
     most = sum(int((tree.value[tree.left < 0] != 0).sum(1).max()) for tree in ensemble.trees)
     tables = {name: form.tables.get(name) for name in TABLES}
     chain.open("vote", "TREE_VOTE", classes)
-    slow = Work(SHARE_INSTRUCTIONS * (most + classes) + 20 * trees * form.longest)
+    slow = Work(
+        SHARE_INSTRUCTIONS * (most + classes)
+        + trees * ((200 if form.dense else 20) * form.longest + 200 * bool(tally))
+    )
     result = chain.both(
-        "tree_votes", Vector(trees, leaves, leaves, raw=True), classes, params, tables, usual_work, worst=worst, slow=slow
+        "tree_votes",
+        Vector(trees, leaves, leaves, raw=True),
+        classes,
+        params,
+        tables,
+        usual_work,
+        worst=worst,
+        slow=slow,
     )
     # The best score is at least 1 / classes, and floats there are at least a half-ulp of that apart.
     return replace(result, certain=not mixed.any(), steps=math.ceil(4 * error * classes / HALF_ULP))
 
 
 def _tally(classes: int, trees: int, mixed_trees: Array) -> Tally | None:
-    """If the counts fit in a word, and few trees have to keep their leaves."""
-    bits = trees.bit_length()
-    if bits * (classes - 1) > 31 or len(mixed_trees) > min(MOST_KEPT, trees / 2):
-        return None
-    return Tally(bits, classes, tuple(mixed_trees.tolist()))
+    """If the counts have room, and few trees have to keep their leaves."""
+    tally = Tally(trees.bit_length(), classes, tuple(mixed_trees.tolist()))
+    if tally.in_bytes:
+        return None if tally.kept or trees > 255 else tally
+    return tally if len(tally.kept) <= min(MOST_KEPT, trees / 2) else None
 
 
 def _class_bits(classes: int) -> int:
@@ -114,14 +135,15 @@ def _dense(values: Array, mixed: Array, weights: Array, trees: int) -> _Form:
     numbers[mixed] = classes + np.argsort(order)[which.ravel()]
     rows = np.vstack([np.eye(classes), distinct[order]])
     _, totals, exact = _counts(rows, 1)
-    sizes = np.arange(LARGEST_TOTAL + 1, 1 << 16)
+    sizes = np.arange(3 << 14, 1 << 16)
     vote = int(sizes[((1 << 30) % (trees * sizes)).argmin()])  # which a whole scale brings nearest to 2^30
     tables = {
         "entries": np.round(rows.cumsum(1)[:, :-1].clip(0, 1) * vote).astype(np.uint16),
         "totals": totals.astype(np.uint16) if exact else None,
         "shares": None if exact else words(rows),
     }
-    error = 1 / vote + (1 << 30) % (trees * vote) * 2.0**-30  # a class's part lies between two rounded entries
+    rounding = min(classes - 1, 2) / 2 / vote  # a class's part lies between two entries
+    error = rounding + (1 << 30) % (trees * vote) * 2.0**-30
     return _Form(numbers, vote, error, tables, dense=True, longest=classes)
 
 
@@ -136,7 +158,7 @@ def _sparse(values: Array, mixed: Array, tree_of: Array, trees: int) -> _Form:
     numbers[mixed] = (1 << _class_bits(values.shape[1])) + table.starts[which] - firsts[tree_of]
     tables = {
         "entries": table.entries,
-        "starts": firsts.astype(np.uint32 if firsts.max() >> 16 else np.uint16) if firsts.any() else None,
+        "starts": narrowest(firsts) if firsts.any() else None,
         "parts": (whole // totals).astype(np.uint32),
         "totals": totals.astype(np.uint16) if exact else None,
         "shares": None if exact else words(table.shares),
