@@ -16,7 +16,12 @@ from support import ROOT
 
 CLI = typer.main.get_command(app)
 OPTIONS = {
-    name: {option for parameter in command.params for option in parameter.opts if option.startswith("--")}
+    name: {
+        option
+        for each in command.params
+        for option in (*each.opts, *each.secondary_opts)
+        if option.startswith("--")
+    }
     for name, command in CLI.commands.items()
 }
 SYNOPSIS = r"[\[|(]|\.\.\.|\b(MODEL|FILE|RESULTS|TRACE|IMAGE|HOST)\b"

@@ -19,13 +19,13 @@ from cyclebook import BadInput, Event, Goal, WrongOutput
 from cyclebook.model.files import load_model
 from cyclebook.results.front import decided, nearest_misses, verdict
 from cyclebook.results.page.sections.evaluation import Record
-from cyclebook.study.evaluate import candidate
+from cyclebook.study.evaluate import baselines, candidate
 from cyclebook.study.evaluate.metrics import accuracy_interval
 from estimators import FAMILIES, fitted
 from labelled import NAMES, blobs, digits, scored
 from networks import Network
 from oracles import litert_outputs
-from support import DIGITS, FIXTURES, H743, random_inputs, tflite_micro_outputs
+from support import DIGITS, H743, random_inputs, tflite_micro_outputs
 
 TRAIN, VALIDATION, TEST = (blobs(seed) for seed in range(3))
 TWO_TRAIN, TWO_VALIDATION, TWO_TEST = (blobs(seed, classes=2) for seed in range(3))
@@ -355,14 +355,38 @@ def test_a_host_that_differs_from_the_reference_or_the_chip_is_caught(row, board
         )
 
 
-def test_state_lasts_from_row_to_row_unless_it_is_reset(tmp_path):
+def outputs_from_a_reset(model, x, recordings):
+    """LiteRT's, with a new interpreter for each list of rows."""
+    outputs = np.empty((len(x), 2), np.float32)
+    for rows in recordings:
+        outputs[rows] = litert_outputs(model, [x[rows]])[0].reshape(-1, 2)
+    return special.softmax(outputs, 1)
+
+
+@pytest.mark.parametrize(
+    ("layer", "reset_state", "state"),
+    [("lstm", None, "reset"), ("lstm", False, "kept"), ("svdf", None, "kept"), ("svdf", True, "reset")],
+)
+def test_state_lasts_as_it_did_in_training_on_the_host_and_the_target(layer, reset_state, state, tmp_path):
     network = Network(0, "float32")
-    model = network.save(tmp_path / "lstm.tflite", network.lstm(network.input((1, 1, 3)), 2))
-    (x,) = random_inputs(model, 6)
-    data, alone = (x, np.arange(6) % 2), np.vstack([litert_outputs(model, [row[None]])[0] for row in x])
-    for reset, outputs in ((False, litert_outputs(model, [x])[0]), (True, alone)):
-        expected = special.softmax(outputs.reshape(6, 2), 1)
-        assert scored(model, data, reset_state=reset, warn=print).scores == approx(expected, abs=1e-5)
+    x = network.input((1, 1, 3) if layer == "lstm" else (1, 3))
+    model = network.save(
+        tmp_path / "m.tflite", network.lstm(x, 2) if layer == "lstm" else network.svdf(x, 2, 1, 4)
+    )
+    (x,), subjects = random_inputs(model, 8), np.array([7, 7, 3, 7, 3, 3, 7, 7])
+    alone, by_subject = np.arange(8)[:, None], [np.flatnonzero(subjects == each) for each in (7, 3)]
+    data, options = (x, np.arange(8) % 2, subjects), {"reset_state": reset_state, "task": "classification"}
+    result = scored(model, data, board=H743, check="all", **options)
+    expected = outputs_from_a_reset(model, x, alone if state == "reset" else by_subject)
+    assert (result.state, result.samples) == (state, 8) and result.scores == approx(expected, abs=1e-5)
+    whole = outputs_from_a_reset(model, x, alone if state == "reset" else [np.arange(8)])
+    assert scored(model, data[:2], **options).scores == approx(whole, abs=1e-5)
+
+
+def test_a_folder_that_cannot_be_written_is_refused_before_the_training(monkeypatch):
+    monkeypatch.setattr(baselines.Trainer, "train", None)
+    with pytest.raises(BadInput, match=r"Cannot write in .* --out"):
+        cyclebook.evaluate([], TEST, baselines=TRAIN, out=__file__)
 
 
 @pytest.mark.parametrize(
@@ -391,7 +415,5 @@ def test_options_that_cannot_work(options, message):
 
 
 def test_models_that_cannot_be_scored_so():
-    with pytest.raises(BadInput, match="2 inputs"):
-        scored(FIXTURES / "two_in_two_out_int8.tflite", TEST)
     with pytest.raises(BadInput, match="Evaluate them apart"):
         cyclebook.evaluate([GaussianNB().fit(*TRAIN[:2]), Ridge().fit(*TRAIN[:2])], TEST)

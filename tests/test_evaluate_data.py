@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -12,9 +13,11 @@ from xgboost import XGBClassifier
 
 import cyclebook
 from cyclebook import BadInput
+from cyclebook.model.files import load_model
 from cyclebook.study.evaluate.data import read_data
 from labelled import NAMES, blobs, digits, scored
-from support import DIGITS, H743, command, json_lines
+from oracles import litert_outputs
+from support import DIGITS, FIXTURES, H743, command, json_lines, random_inputs
 
 COLUMNS = ["mean x", "mean_y", "Peak", "rms"]
 
@@ -121,12 +124,71 @@ def test_bad_arrays_get_their_cause_and_their_row(tmp_path):
         ({"x": x - 0.5, "y": y}, "outside the range"),
         ({"x": x / 255, "y": y}, "next to nothing"),
         ({"x": x, "y": y.astype(object)}, "Python objects"),
-        ({"rows": x, "y": y}, "needs x and y"),
+        ({"x": x, "labels": y}, "needs x and y"),
+        ({"rows": x[:9], "y": y}, "no array of numbers with a row for each"),
     ]:
         np.savez(tmp_path / "rows.npz", **arrays)
         with pytest.raises(BadInput, match=message):
             scored(DIGITS, tmp_path / "rows.npz")
     assert scored(DIGITS, (np.where(gap == gap, x, 40), y)).clipped == 1 / x.size
+
+
+def test_the_label_and_the_subject_may_have_other_names(tmp_path):
+    renamed = TEST.rename(columns={"label": "Activity", "subject": "user id"}).assign(label="a note")
+    path, names = written(tmp_path, renamed.to_csv(index=False)), {"label_column": "activity"}
+    both, expected = names | {"subject_column": "User_ID"}, scored(NAMED, TEST)
+    np.savez(
+        tmp_path / "rows.npz",
+        rows=TEST[COLUMNS],
+        activity=TEST["label"].to_numpy(str),
+        user_id=TEST["subject"],
+    )
+    for data in (path, renamed, tmp_path / "rows.npz"):
+        result = scored(NAMED, data, **both)
+        assert (result.accuracy, result.subjects) == (expected.accuracy, expected.subjects)
+    cyclebook.split_by_subject(path, test=[200], **both).test.save(tmp_path / "part.csv")
+    assert scored(NAMED, tmp_path / "part.csv", **both).subjects == expected.subjects[:1]
+    assert set(pd.read_csv(tmp_path / "part.csv")["label"]) == {"a note"}
+    for options, message in [
+        ({"label_column": "action"}, "no header with a column named action"),
+        (names | {"subject_column": "user"}, "no column named user. Did you mean user id"),
+        (names | {"subject_column": "activity"}, "both the label and the subject"),
+    ]:
+        with pytest.raises(BadInput, match=message):
+            scored(NAMED, path, **options)
+
+
+def test_several_inputs_are_found_by_their_shapes_in_any_order(tmp_path):
+    model, y = FIXTURES / "two_in_two_out_int8.tflite", np.arange(70) % 3
+    extras, windows = random_inputs(model, 70)
+    expected, tensor = litert_outputs(model, [extras, windows])[1].argmax(1), load_model(model).inputs[1]
+    real = (windows.astype(np.float32) - tensor.zero_point) * tensor.scale
+    np.savez(tmp_path / "rows.npz", windows=real, extras=extras, time=np.arange(70), y=y)
+    for data in (([windows, extras], y), ({"b": extras, "a": real}, y), {"x": real, "x2": extras, "y": y}):
+        assert (scored(model, data, head=1).predictions == expected).all()
+    on_board = scored(model, tmp_path / "rows.npz", head=1, board=H743, check=3)
+    assert (on_board.predictions == expected).all() and on_board.verified == "exact"
+    with pytest.raises(
+        BadInput, match=r"takes keras_tensor_276 \(5,\), keras_tensor_275 \(30, 3\), and .* x"
+    ):
+        scored(model, (windows, y), head=1)
+
+
+def test_inputs_of_one_shape_go_by_name_and_are_never_guessed(tmp_path):
+    left, right = cyclebook.start(3), cyclebook.start(3)
+    model = cyclebook.Network(left.dense(2) + right.dense(2), precision="float32")
+    (path := tmp_path / "two.tflite").write_bytes(model.tflite())
+    (a, b), y, names = random_inputs(path, 20), np.arange(20) % 2, [t.name for t in load_model(path).inputs]
+    expected, named = softmax(litert_outputs(path, [a, b])[0], 1), {names[1]: b, names[0]: a}
+    np.savez(tmp_path / "ordered.npz", a, b, y=y)
+    for suffix in ("csv", "npz"):
+        read_data((named, y)).save(tmp_path / f"saved.{suffix}")
+    for data in ((named, y), *(tmp_path / name for name in ("ordered.npz", "saved.csv", "saved.npz"))):
+        assert scored(path, data).scores == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(BadInput, match="an array for each input, by its name"):
+        scored(path, ([a, b], y))
+    with pytest.raises(BadInput, match=f"a name that starts with {names[0]}, and 0 do"):
+        scored(path, pd.DataFrame(np.hstack([a, b])).assign(label=y))
 
 
 def test_columns_in_two_orders_are_refused_for_a_model_that_goes_by_position():

@@ -14,6 +14,21 @@ def check_distinct(written: Path, others: Iterable[Path | None]) -> None:
         raise BadInput(f"Writing {written} would destroy a file that this command uses. Choose another.")
 
 
+def check_folder(folder: Path) -> None:
+    """Makes it, so that one that cannot be written to is refused before the work."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            file.write(b" ")
+    except OSError as error:
+        raise BadInput(f"Cannot write in {folder}: {error.strerror}. Choose another --out.") from None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing_path(path) as new:
+        new.write_bytes(content)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
     """A file that takes the place of `path` only once it is whole."""

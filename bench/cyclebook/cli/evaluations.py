@@ -12,6 +12,10 @@ Fact = tuple[str, str, str]
 
 WIDEST_MATRIX = 12  # classes
 MOST_LISTED = 10  # subjects, or confusions of a wider matrix
+STATES = {
+    "reset": "{} was reset before each row. A product must reset it before each window.",
+    "kept": "{} kept its state from row to row, with a reset for each subject.",
+}
 
 
 def show_evaluations(results: Sequence[Evaluation], detail: bool) -> None:
@@ -20,6 +24,9 @@ def show_evaluations(results: Sequence[Evaluation], detail: bool) -> None:
             _show_model(result)
     else:
         _show_accuracies(results)
+    for result in results:
+        if result.state:
+            _say(STATES[result.state].format(result.model), "dim")
     if cascade := results[0].cascade:
         print_facts(f"The cascade: {results[0].model} wakes {cascade.wakes}", _cascade_facts(cascade))
         out.print()

@@ -27,6 +27,8 @@ Stream = Annotated[
     int | None, Option(metavar="HOP", help="Compute only what is new when the window moves so far.")
 ]
 Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark, if it is in doubt.")]
+LabelColumn = Annotated[str, Option(metavar="NAME", help="The column that holds the right answers.")]
+SubjectColumn = Annotated[str, Option(metavar="NAME", help="The column that says whom a row came from.")]
 Toolchain = Annotated[str, Option(metavar="zig|gcc", help="The compiler.")]
 Renode = Annotated[Path | None, Option(metavar="PATH", help="Use this Renode launcher.")]
 Probe = Annotated[str | None, Option(metavar="SERIAL", help="Part of the probe's serial number.")]

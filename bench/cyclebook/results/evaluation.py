@@ -10,6 +10,7 @@ from cyclebook.results.records import SCHEMA, RunResult
 # A waking model is a cascade's first, where it tells only whether a row holds one of several classes.
 Task = Literal["classification", "regression", "anomaly", "waking"]
 Metric = Literal["accuracy", "balanced_accuracy", "roc_auc", "average_precision", "rmse", "mae", "r2"]
+State = Literal["reset", "kept"]  # before each row, or from one row to the next
 Curve = list[tuple[float, float]]
 
 
@@ -140,6 +141,7 @@ class Evaluation(Result):
     model: str
     file: str | None = None
     task: Task
+    state: State | None = None
     data: str
     data_id: str
     validation: str | None = None

@@ -22,6 +22,7 @@ class Given:
 
     samples: list[Sample]
     unreported: int = 0
+    resets: frozenset[int] = frozenset()  # the samples before which the state is reset, as before the first
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Job:
     unreported: int
     litert_steps: int | None
     made_up_rows: str | None = None  # how, for a classical model that was given none
+    resets: frozenset[int] = frozenset()
 
 
 def given_samples(program: Program, inputs: Inputs) -> Given:
@@ -62,4 +64,4 @@ def make_job(program: Program, given: Given | None) -> Job:
         given = given or Given(recordings[0] + recordings[1][-2:])
         reference, probes = SlidingReference(program.graph), (recordings[0][-1], recordings[1][-1])
     given = given or Given([probes[1], probes[0]] * (FRAMES // 2) if program.reset else [probes[1]])
-    return Job(reference, probes, given.samples, given.unreported, litert_steps)
+    return Job(reference, probes, given.samples, given.unreported, litert_steps, resets=given.resets)

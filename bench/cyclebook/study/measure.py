@@ -46,6 +46,8 @@ def measure(
         check.reset()
         for number in range(len(job.samples)):
             on_sample(number)
+            if number in job.resets:
+                check.reset()
             run, answer = check.whole(number, each)
             runs.append(run)
             answers.append(answer)
@@ -131,7 +133,8 @@ class _Checker:
 
     def _find_the_layer(self, number: int) -> NoReturn:
         self.reset()
-        for earlier in range(0 if self.program.reset else number, number + 1):
+        first = max((each for each in self.job.resets if each <= number), default=0)
+        for earlier in range(first if self.program.reset else number, number + 1):
             self.layers(self.job.samples[earlier], f"sample {earlier}")
         name = self.program.graph.name
         raise WrongOutput(

@@ -51,7 +51,11 @@ def command(
     task: Annotated[str | None, Option(metavar="NAME", help="classification, regression or anomaly.")] = None,
     head: Annotated[int | None, Option(metavar="N", help="Which of a network's outputs to score.")] = None,
     channels: Annotated[int | None, Option(metavar="N", help="A baseline's flat rows are windows.")] = None,
-    reset_state: Annotated[bool, Option("--reset-state", help="Reset a model's state for each row.")] = False,
+    reset_state: Annotated[
+        bool | None, Option("--reset-state/--keep-state", help="Between rows; by default, as in training.")
+    ] = None,
+    label_column: options.LabelColumn = "label",
+    subject_column: options.SubjectColumn = "subject",
     decimal: options.Decimal = None,
     check: Annotated[str, Option(metavar="N|all", help="How many rows run on the target too.")] = "16",
     detail: Annotated[bool, Option("--detail", help="Show each of several models in full.")] = False,
@@ -100,6 +104,8 @@ def command(
             head=head,
             channels=channels,
             reset_state=reset_state,
+            label_column=label_column,
+            subject_column=subject_column,
             decimal=decimal,
             check="all" if check == "all" else int(check),
             on=on,
@@ -111,7 +117,9 @@ def command(
             progress=spinner.say,
             warn=warn,
         )
-    if not as_json:
-        show_evaluations(results, detail)
-    for result in results:
-        output.add(result)
+    try:  # a closed pipe must not lose the records, nor a full disk the figures
+        for result in results:
+            output.add(result)
+    finally:
+        if not as_json:
+            show_evaluations(results, detail)

@@ -46,6 +46,8 @@ def command(
     validation: Annotated[
         Path | None, Option(metavar="FILE", help="Rows to choose on; otherwise part of --data.")
     ] = None,
+    label_column: options.LabelColumn = "label",
+    subject_column: options.SubjectColumn = "subject",
     decimal: options.Decimal = None,
     trainer: Annotated[
         str | None, Option(metavar="NAME", help="supernet, alone, or your own FILE.py[:FUNCTION].")
@@ -87,6 +89,8 @@ def command(
                     exponent=exponent,
                     data=data,
                     validation=validation,
+                    label_column=label_column,
+                    subject_column=subject_column,
                     decimal=decimal,
                     trainer=trainer,
                     epochs=epochs,

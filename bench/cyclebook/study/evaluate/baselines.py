@@ -1,10 +1,11 @@
 """Trains the cheap models that a network has to beat."""
 
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -18,21 +19,35 @@ from threadpoolctl import threadpool_limits
 from cyclebook.errors import BadInput
 from cyclebook.model.classical.build import MOST_CLASSES, MOST_FEATURES
 from cyclebook.model.classical.features import LARGEST_READING, LONGEST, SHORTEST
+from cyclebook.model.files import read_model
+from cyclebook.model.graph import Graph
 from cyclebook.model.tensor import Array, Tensor
 from cyclebook.results.evaluation import Folds
 from cyclebook.results.reading import Warn
 from cyclebook.study.classical import LARGEST_FEATURE
 from cyclebook.study.evaluate.data import Dataset
 from cyclebook.study.evaluate.features import WindowFeatures
-from cyclebook.study.evaluate.inputs import check_same_order, checked_values, columns_for, numbers_in
+from cyclebook.study.evaluate.inputs import (
+    check_same_order,
+    checked_values,
+    columns_for,
+    long_axes,
+    numbers_in,
+)
 from cyclebook.study.evaluate.labels import Naming, by_key, check_varied, distinct, values_of
 from cyclebook.study.evaluate.splits import folds_of, has_subjects
-from cyclebook.writing import replacing_path
+from cyclebook.writing import write_whole
 
 Front = tuple[list[Any], Any]  # a pipeline's first steps, and what they make of the training rows
 
 TREES, ROUNDS = 20, 30
 WORTHWHILE = 0.01  # of accuracy or R2 over the folds, within which the cheaper setting wins
+
+
+class Baseline(NamedTuple):
+    graph: Graph
+    path: Path
+    folds: Folds
 
 
 @dataclass(frozen=True)
@@ -88,7 +103,7 @@ class Trainer:
     progress: Callable[[str], None]
     warn: Warn
 
-    def train(self, train: Dataset, scored: list[Dataset], folder: Path) -> dict[Path, Folds]:
+    def train(self, train: Dataset, scored: list[Dataset], folder: Path) -> list[Baseline]:
         """Writes each family's best over the folds, fitted again on all the rows."""
         y, x = _targets(train, self.classifies, self.naming), _features_or_windows(train, self.channels)
         for data in scored:
@@ -102,7 +117,7 @@ class Trainer:
         if x.ndim == 3:
             steps = {"time": WindowFeatures(spectral=False), "time and spectral": WindowFeatures()}
             fronts = {name: ([("features", step)], step.fit_transform(x)) for name, step in steps.items()}
-        trained = {}
+        trained = []
         # One thread gives the same model on every computer, and the data is too small to gain from more.
         with threadpool_limits(1):
             for name, family in families(self.classifies).items():
@@ -115,9 +130,12 @@ class Trainer:
                 best = next(each for each in tried if each.mean >= max(n.mean for n in tried) - WORTHWHILE)
                 first, features = fronts[best.features]
                 model = Pipeline([*first, *family.pipeline(best.settings).fit(features, y).steps])
-                with replacing_path(path := path_of(name, folder)) as new:
-                    joblib.dump(model, new, compress=3)
-                trained[path] = best
+                joblib.dump(model, file := io.BytesIO(), compress=3)
+                path = path_of(name, folder)
+                # From these bytes, since another run may write to the same folder.
+                trained.append(Baseline(read_model(file.getvalue(), path), path, best))
+        for each in trained:
+            write_whole(each.path, each.graph.source)
         return trained
 
     def _check_alike(self, data: Dataset, train: Dataset, x: Any, y: Array) -> None:
@@ -171,7 +189,7 @@ def _features_or_windows(train: Dataset, channels: int | None) -> Any:
     """Windows if the rows have two axes, or if `channels` says how a flat row folds into them."""
     shape = train.x.shape[1:]
     if len(shape) > 2:  # as for a network's 2-D layers
-        shape = (*(size for size in shape if size > 1), 1)[: max(sum(size > 1 for size in shape), 2)]
+        shape = (*long_axes(shape), 1)[: max(len(long_axes(shape)), 2)]
     size = int(np.prod(shape))
     if channels is not None:
         if channels < 1 or size % channels:

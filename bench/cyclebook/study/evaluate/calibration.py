@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
-from cyclebook.errors import BadInput, suggest
+from cyclebook.errors import BadInput, need_known
 from cyclebook.model.calibrated import Calibration, Curve, Method, calibration_layer, evidence
 from cyclebook.model.files import CALIBRATION_MARK, read_model
 from cyclebook.model.graph import Graph
@@ -18,7 +19,7 @@ from cyclebook.study.evaluate.data import Dataset
 from cyclebook.study.evaluate.labels import listed
 from cyclebook.study.evaluate.splits import folds_of
 from cyclebook.toolchain.batch import quantised, run_samples
-from cyclebook.writing import replacing_path
+from cyclebook.writing import write_whole
 
 METHODS: tuple[Method, ...] = ("platt", "isotonic")
 SUFFIX = ".calibrated"
@@ -27,10 +28,9 @@ SUFFIX = ".calibrated"
 def check_method(name: str | None) -> Method | None:
     if not name:
         return None
-    method = next((each for each in METHODS if each == {"sigmoid": "platt"}.get(name, name)), None)
-    if not method:
-        raise BadInput(f"Cannot calibrate by '{name}'. {suggest(name, METHODS)}")
-    return method
+    name = {"sigmoid": "platt"}.get(name, name)  # scikit-learn's name for it
+    need_known("calibration", name, METHODS)
+    return cast(Method, name)
 
 
 def check_calibratable(candidate: Candidate, validation: Dataset) -> None:
@@ -52,8 +52,7 @@ def calibrated(candidate: Candidate, validation: Answers, method: Method, folder
     calibration = _fit(candidate, validation, method, slice(None))
     source = candidate.graph.source + CALIBRATION_MARK + calibration.model_dump_json().encode()
     path = folder / f"{candidate.name}{SUFFIX}"
-    with replacing_path(path) as new:
-        new.write_bytes(source)
+    write_whole(path, source)
     return replace(candidate, graph=read_model(source, path), head=0, file=str(path))
 
 
@@ -70,7 +69,7 @@ def held_out_answers(candidate: Candidate, validation: Answers, method: Method) 
     for fitted_on, held in folds_of(validation.data, validation.truth):
         layer = calibration_layer(scores, _fit(candidate, validation, method, fitted_on))
         alone = Graph(candidate.name, [layer], layer.inputs, layer.outputs, b"")
-        (probabilities[held],) = run_samples(alone, given[held], layer.outputs[1:])
+        (probabilities[held],) = run_samples(alone, [given[held]], layer.outputs[1:])
     return replace(
         validation, predicted=probabilities.argmax(1), scores=probabilities, are_probabilities=True
     )

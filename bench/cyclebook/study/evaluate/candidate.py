@@ -3,19 +3,22 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from cyclebook.errors import BadInput, WrongOutput, suggest
+from cyclebook.errors import BadInput, WrongOutput, need_known
 from cyclebook.model.classical.build import ClassicalGraph
 from cyclebook.model.graph import Graph
 from cyclebook.model.scores import Scale, Scores, class_of, is_calibrated, last_layer, real_values, scores_of
 from cyclebook.model.tensor import Array, Tensor, value_of
-from cyclebook.results.evaluation import Folds, Task
+from cyclebook.results.evaluation import Folds, State, Task
 from cyclebook.study.evaluate.data import Dataset
 from cyclebook.study.evaluate.inputs import checked_input, in_type_of
 from cyclebook.study.evaluate.labels import Naming, index_in, is_one_hot, listed, values_of
+from cyclebook.study.evaluate.parts import parts_for
+from cyclebook.study.evaluate.state import Schedule, schedule_for
 from cyclebook.toolchain.batch import run_samples
 from cyclebook.toolchain.host import Reference
 
@@ -41,14 +44,14 @@ class Rows:
     """A data set made ready for one model."""
 
     data: Dataset
-    tensor: Tensor
-    values: Array
+    values: dict[Tensor, Array]  # for each input, as the data has them
     truth: Array
     clipped: float
+    schedule: Schedule
 
     @cached_property
-    def x(self) -> Array:
-        return in_type_of(self.tensor, self.values)
+    def inputs(self) -> list[Array]:
+        return [in_type_of(tensor, values) for tensor, values in self.values.items()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,7 @@ class Candidate:
     naming: Naming
     positive: Sequence[str] = ()  # the labels of the event to detect
     head: int = 0
-    reset_state: bool = False
+    state: State | None = None
     file: str | None = None
     folds: Folds | None = None
 
@@ -90,8 +93,11 @@ class Candidate:
     def prepare(self, data: Dataset) -> Rows:
         """All that can be wrong with the data shows here."""
         truth = self._truth(data)
-        x, clipped = checked_input(self.graph, data, truth == 0 if self.task == "anomaly" else None)
-        return Rows(data, self.graph.inputs[0], x, truth, clipped)
+        usual, values, most_clipped = truth == 0 if self.task == "anomaly" else None, {}, 0.0
+        for tensor, part in zip(self.graph.inputs, parts_for(self.graph, data), strict=True):
+            values[tensor], clipped = checked_input(self.graph, tensor, part, usual)
+            most_clipped = max(most_clipped, clipped)
+        return Rows(data, values, truth, most_clipped, schedule_for(data, self.state))
 
     def answer(self, rows: Rows, on_row: Callable[[int], None]) -> tuple[Answers, list[Array]]:
         """Also each output of the model, as the chip gives it."""
@@ -104,8 +110,8 @@ class Candidate:
             real = self._finite(rows, real_values(tensor, values[tensor]))
             if self.task == "regression":
                 return Answers(rows.data, rows.truth, real.astype(float)), outputs
-            given = real_values(rows.tensor, rows.values) if rows.values is rows.x else rows.values
-            misses = real - given
+            ((source, given),) = rows.values.items()
+            misses = real - (real_values(source, given) if given.dtype == source.dtype else given)
             errors = np.einsum("ij,ij->i", misses, misses, dtype=float) / tensor.size
             return Answers(rows.data, rows.truth, None, np.column_stack([-errors, errors])), outputs
         if not own:
@@ -148,8 +154,11 @@ class Candidate:
         self, graph: Graph, rows: Rows, wanted: list[Tensor], on_row: Callable[[int], None]
     ) -> dict[Tensor, Array]:
         wanted = list(dict.fromkeys(wanted))
-        found = run_samples(graph, rows.x, wanted, reset=self.reset_state, on_sample=on_row)
-        expected = Reference(graph).run([rows.x[0]])
+        order, resets = rows.schedule.order, rows.schedule.resets
+        found = run_samples(graph, [x[order] for x in rows.inputs], wanted, resets=resets, on_sample=on_row)
+        if not isinstance(order, slice):
+            found = [each[order.argsort()] for each in found]
+        expected = Reference(graph).run([x[0] for x in rows.inputs])
         for tensor, array in zip(wanted, found, strict=True):
             if tensor in graph.outputs and not same_values(array[0], value_of(tensor, expected)):
                 raise WrongOutput(
@@ -172,10 +181,6 @@ def same_values(ours: Array, theirs: Array) -> bool:
 
 def head_of(graph: Graph, asked: int | None) -> int:
     """Which output is scored."""
-    if len(graph.inputs) > 1:
-        raise BadInput(
-            f"{graph.name} has {len(graph.inputs)} inputs, and the data has one x. Join them into one."
-        )
     if isinstance(graph, ClassicalGraph) or is_calibrated(graph) or len(graph.outputs) == 1:
         return 0
     if asked is None or not 0 <= asked < len(graph.outputs):
@@ -185,10 +190,10 @@ def head_of(graph: Graph, asked: int | None) -> int:
 
 
 def check_task(task: str | None) -> Task | None:
-    known = next((each for each in TASKS if each == task), None)
-    if task and not known:
-        raise BadInput(f"There is no task '{task}'. {suggest(task, TASKS)}")
-    return known
+    if not task:
+        return None
+    need_known("task", task, TASKS)
+    return cast(Task, task)
 
 
 def task_of(graph: Graph, head: int, data: Dataset, asked: Task | None) -> Task:
@@ -201,7 +206,8 @@ def task_of(graph: Graph, head: int, data: Dataset, asked: Task | None) -> Task:
     last = layer.op if (layer := last_layer(graph, output)) else None
     if class_of(graph, head):
         return "classification"
-    if asked == "anomaly" and output.size != graph.inputs[0].size:
+    gives_back = [each.size for each in graph.inputs] == [output.size]
+    if asked == "anomaly" and not gives_back:
         raise BadInput(
             f"{graph.name} does not give back its input, so it has no reconstruction error. Drop --task."
         )
@@ -210,7 +216,7 @@ def task_of(graph: Graph, head: int, data: Dataset, asked: Task | None) -> Task:
     if y.ndim > 1:
         return "classification" if is_one_hot(y) else "regression"
     labels = len(np.unique(y))
-    if output.size == graph.inputs[0].size >= FEWEST_RECONSTRUCTED and labels <= max(output.size // 4, 2):
+    if gives_back and output.size >= FEWEST_RECONSTRUCTED and labels <= max(output.size // 4, 2):
         return "anomaly"
     graded = y.dtype.kind == "f" or (y.dtype.kind in "iu" and labels > 2 and last != "LOGISTIC")
     return "regression" if output.size == 1 and graded else "classification"

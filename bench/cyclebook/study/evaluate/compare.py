@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cyclebook.board.catalog import BoardLike, Settings, load_board
 from cyclebook.errors import BadInput
-from cyclebook.model.files import Models, load_model, model_paths
+from cyclebook.model.files import Models, model_paths
 from cyclebook.results.base import Results
 from cyclebook.results.evaluation import Evaluation, Goal
 from cyclebook.results.front import check_goal, decided
@@ -15,6 +15,7 @@ from cyclebook.study.desk import Desk
 from cyclebook.study.evaluate import calibration, detection
 from cyclebook.study.evaluate.baselines import Trainer, baseline_paths
 from cyclebook.study.evaluate.candidate import check_task
+from cyclebook.study.evaluate.csv_file import Reading
 from cyclebook.study.evaluate.data import Data
 from cyclebook.study.evaluate.detection import Event, Stage
 from cyclebook.study.evaluate.field import Field, load_graphs, metric_for
@@ -24,6 +25,7 @@ from cyclebook.study.evaluate.scoring import Scorer
 from cyclebook.study.evaluate.sets import read_sets, without_leaks
 from cyclebook.study.run import Bench, Progress
 from cyclebook.toolchain.compilers import toolchain_for
+from cyclebook.writing import check_folder
 
 
 def evaluate(
@@ -42,7 +44,9 @@ def evaluate(
     task: str | None = None,
     head: int | None = None,
     channels: int | None = None,
-    reset_state: bool = False,
+    reset_state: bool | None = None,
+    label_column: str = "label",
+    subject_column: str = "subject",
     decimal: str | None = None,
     check: Check = 16,
     on: str = "fast",
@@ -75,14 +79,16 @@ def evaluate(
 
     progress("Reading the models and the data")
     graphs = load_graphs(paths, [] if baselines is None else baseline_paths(folder))
-    sets = without_leaks(read_sets(data, validation, baselines, decimal), graphs, any(fitted.values()), warn)
+    sets = read_sets(data, validation, baselines, Reading(label_column, subject_column, decimal))
+    sets = without_leaks(sets, graphs, any(fitted.values()), warn)
     field = Field(sets, naming, event, cascade, check_task(task), head, reset_state)
     candidates = field.entered(graphs, paths)
+    if sets.train or method:
+        check_folder(folder)
     if sets.train:
         classifies = field.baseline_task(candidates, goal) != "regression"
         trainer = Trainer(classifies, naming, channels, progress, warn)
-        for path, folds in trainer.train(sets.train, sets.scored, folder).items():
-            candidates.append(field.enter(load_model(path), path, folds))
+        candidates += [field.enter(*each) for each in trainer.train(sets.train, sets.scored, folder)]
     metric = metric_for(goal, {each.task for each in candidates})
     field.check(candidates, metric)
     for candidate in candidates if method else ():

@@ -3,12 +3,21 @@
 import csv
 import re
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from cyclebook.errors import BadInput
-from cyclebook.spreadsheet import DELIMITERS, LONGEST_PREAMBLE, READING, cells_of, decimal_mark, top_lines
+from cyclebook.errors import BadInput, need
+from cyclebook.spreadsheet import (
+    DELIMITERS,
+    LONGEST_PREAMBLE,
+    READING,
+    cells_of,
+    check_decimal,
+    decimal_mark,
+    top_lines,
+)
 
 LARGEST_FILE = 1 << 30
 LONGEST_LINE = 8 << 20
@@ -16,25 +25,49 @@ SAMPLE_ROWS, SAMPLE_CELLS = 100, 20_000  # that settle the decimal mark
 INDEX = re.compile(r"(Unnamed: \d+)?")  # what pandas calls the rows' numbers, which are no feature
 
 
-def role_of(column: str) -> str | None:
-    return role if (role := column.strip().lower()) in ("label", "subject") else None
+def folded(name: str) -> str:
+    return re.sub(r"[\s_]+", "", name.casefold())
 
 
-def read_csv(path: Path, decimal: str | None) -> tuple[pd.DataFrame, str]:
+@dataclass(frozen=True)
+class Reading:
+    """How a table is read: the names of its two special columns, and its decimal mark if that is in doubt."""
+
+    label: str = "label"
+    subject: str = "subject"
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        check_decimal(self.decimal)
+        need(folded(self.label) and folded(self.subject), "A column's name cannot be empty. Give one.")
+        need(
+            not (self.needs_subject and folded(self.label) == folded(self.subject)),
+            f"'{self.label}' cannot be both the label and the subject. Name two columns.",
+        )
+
+    @property
+    def needs_subject(self) -> bool:
+        """One that was asked for must be there, or a misspelling would hide every leak."""
+        return self.subject != Reading.subject
+
+    def role_of(self, column: str) -> str | None:
+        return {folded(self.subject): "subject", folded(self.label): "label"}.get(folded(column))
+
+
+def read_csv(path: Path, reading: Reading) -> tuple[pd.DataFrame, str]:
     """The rows that hold something, indexed by their lines, and the decimal mark."""
     lines = top_lines(path, SAMPLE_ROWS, LONGEST_LINE)
     if path.stat().st_size > LARGEST_FILE:
         raise BadInput(f"{path} is over {LARGEST_FILE >> 30} GB. Save the rows with numpy.savez instead.")
     try:
-        number, delimiter, names = _find_header(path, lines)
+        number, delimiter, names = _find_header(path, lines, reading)
+        roles = list(map(reading.role_of, names))
         rows = (cells_of(line, delimiter) for line in lines[number + 1 :][: 1 + SAMPLE_CELLS // len(names)])
-        sample = [
-            cell for row in rows for name, cell in zip(names, row, strict=False) if role_of(name) != "subject"
-        ]
+        sample = [cell for row in rows for role, cell in zip(roles, row, strict=False) if role != "subject"]
     except csv.Error as error:
         raise BadInput(f"Cannot read {path} as CSV: {error}. Save it again.") from None
-    decimal = decimal or decimal_mark(path, sample, delimiter)
-    frame = _rows(path, number, delimiter, decimal, names).dropna(how="all")
+    decimal = reading.decimal or decimal_mark(path, sample, delimiter)
+    frame = _rows(path, number, delimiter, decimal, roles).dropna(how="all")
     kept = [n for n, name in enumerate(names) if not INDEX.fullmatch(name)]
     # An unnamed column before the others numbers the rows. Any other must be empty.
     for column in sorted(set(range(kept[0], len(names) + 1)) - set(kept)):
@@ -43,18 +76,18 @@ def read_csv(path: Path, decimal: str | None) -> tuple[pd.DataFrame, str]:
     return frame[kept].set_axis([names[n] for n in kept], axis=1), decimal
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+def _find_header(path: Path, lines: list[str], reading: Reading) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines[:LONGEST_PREAMBLE]):
-        for delimiter in DELIMITERS if "label" in line.lower() else ():
-            if delimiter in line and "label" in map(role_of, names := cells_of(line, delimiter)):
+        for delimiter in DELIMITERS if folded(reading.label) in folded(line) else ():
+            if delimiter in line and "label" in map(reading.role_of, names := cells_of(line, delimiter)):
                 return number, delimiter, names
     raise BadInput(
-        f"{path} has no header with a column named label. Name the column of right answers so, as in "
-        "x1,x2,label; or give a .npz file with x and y."
+        f"{path} has no header with a column named {reading.label}. Name the column of right answers with "
+        "--label-column, or give a .npz file with x and y."
     )
 
 
-def _rows(path: Path, header: int, delimiter: str, decimal: str, names: list[str]) -> pd.DataFrame:
+def _rows(path: Path, header: int, delimiter: str, decimal: str, roles: list[str | None]) -> pd.DataFrame:
     """With one column more than the header, for a delimiter at the end of a row."""
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
@@ -63,8 +96,8 @@ def _rows(path: Path, header: int, delimiter: str, decimal: str, names: list[str
                 sep=delimiter,
                 decimal=decimal,
                 skiprows=header + 1,
-                names=range(len(names) + 1),
-                dtype={number: str for number, name in enumerate(names) if role_of(name)},
+                names=range(len(roles) + 1),
+                dtype={number: str for number, role in enumerate(roles) if role},
                 keep_default_na=False,  # None and NA may be labels
                 na_values=[""],
                 **READING,

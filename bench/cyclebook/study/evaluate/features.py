@@ -44,9 +44,8 @@ class WindowFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise BadInput(
                 f"WindowFeatures was fitted on windows of {layer.input.sample_shape}, not {windows.shape[1:]}."
             )
-        return run_samples(
-            Graph("features", [layer], layer.inputs, layer.outputs, b""), windows, layer.outputs
-        )[0]
+        alone = Graph("features", [layer], layer.inputs, layer.outputs, b"")
+        return run_samples(alone, [windows], layer.outputs)[0]
 
     def get_feature_names_out(self, channels: Any = None) -> Array:
         channels = range(len(self.means_)) if channels is None else channels

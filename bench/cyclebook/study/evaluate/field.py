@@ -16,7 +16,9 @@ from cyclebook.study.evaluate.data import Dataset
 from cyclebook.study.evaluate.detection import Event
 from cyclebook.study.evaluate.inputs import is_quantised_for
 from cyclebook.study.evaluate.labels import NO_EVENT, Naming, check_varied, key_of, listed
+from cyclebook.study.evaluate.parts import parts_for
 from cyclebook.study.evaluate.sets import Sets
+from cyclebook.study.evaluate.state import state_for
 from cyclebook.writing import check_distinct
 
 METRICS: tuple[Metric, ...] = get_args(Metric)
@@ -45,7 +47,7 @@ class Field:
     cascade: bool
     task: Task | None
     head: int | None
-    reset_state: bool
+    reset_state: bool | None
 
     def entered(self, graphs: list[Graph], models: Sequence[object]) -> list[Candidate]:
         candidates = [self.enter(graph, model) for graph, model in zip(graphs, models, strict=True)]
@@ -65,7 +67,9 @@ class Field:
         head = head_of(graph, self.head)
         task = task_of(graph, head, self.sets.test, self.task)
         file = str(model) if isinstance(model, Path) else None
-        candidate = Candidate(graph, task, self.naming, (), head, self.reset_state, file, folds)
+        candidate = Candidate(
+            graph, task, self.naming, (), head, state_for(graph, self.reset_state), file, folds
+        )
         if task == "regression":
             return candidate
         # The event is settled on the validation rows, like all else that could be tuned.
@@ -131,15 +135,14 @@ def metric_for(goal: Goal, tasks: set[Task]) -> Metric:
 
 def _check_one_quantisation(candidates: list[Candidate], data: Dataset) -> None:
     """Integers of a model's own type are its steps, so they would mean other values to another network."""
-    tensors = {
-        each.name: each.graph.inputs[0] for each in candidates if not isinstance(each.graph, ClassicalGraph)
-    }
-    meanings = {
-        name: (tensor.scale, tensor.zero_point) if is_quantised_for(data, tensor) else (1, 0)
-        for name, tensor in tensors.items()
-    }
-    if len(set(meanings.values())) > 1:
-        raise BadInput(
-            f"{data.name} holds {data.x.dtype}, which is taken as quantised already, but {listed(list(tensors))} "
-            "do not share one scale and zero point. Save the real values as float32."
-        )
+    meanings: dict[object, dict[str, tuple[float, int]]] = {}
+    for graph in (each.graph for each in candidates if not isinstance(each.graph, ClassicalGraph)):
+        for tensor, part in zip(graph.inputs, parts_for(graph, data), strict=True):
+            meaning = (tensor.scale, tensor.zero_point) if is_quantised_for(part, tensor) else (1, 0)
+            of_part = meanings.setdefault((part.name, *(part.columns or ())), {})
+            of_part[graph.name] = meaning
+            if len(set(of_part.values())) > 1:
+                raise BadInput(
+                    f"{part.name} holds {part.x.dtype}, which is taken as quantised already, but "
+                    f"{listed(list(of_part))} do not share one scale and zero point. Save the real values as float32."
+                )

@@ -1,6 +1,5 @@
 """Turns the data's rows into a model's input: its columns, its shape and its quantisation."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,8 +7,9 @@ import numpy as np
 from cyclebook.errors import BadInput
 from cyclebook.model.classical.build import ClassicalGraph
 from cyclebook.model.graph import Graph
-from cyclebook.model.tensor import Array, Tensor
+from cyclebook.model.tensor import Array, Shape, Tensor
 from cyclebook.study.classical import largest_input
+from cyclebook.study.evaluate.csv_file import folded
 from cyclebook.study.evaluate.data import Dataset
 from cyclebook.study.evaluate.labels import listed
 from cyclebook.study.samples import quantized_form
@@ -26,12 +26,11 @@ def feature_names(graph: Graph) -> list[str] | None:
     return graph.predictor.feature_names if isinstance(graph, ClassicalGraph) else None
 
 
-def checked_input(graph: Graph, data: Dataset, usual: Array | None = None) -> tuple[Array, float]:
+def checked_input(graph: Graph, tensor: Tensor, data: Dataset, usual: Array | None) -> tuple[Array, float]:
     """A flat row for each sample, and the share of the values that are clipped.
 
     Only the `usual` rows need lie within the model's range, since an anomaly may well not.
     """
-    (tensor,) = graph.inputs
     largest = largest_input(graph) if isinstance(graph, ClassicalGraph) else LARGEST_FLOAT
     x = checked_values(data, tensor, feature_names(graph), largest, graph.name)
     quantized = quantized_form(graph, tensor)
@@ -76,8 +75,8 @@ def columns_for(data: Dataset, names: Sequence[str] | None, model: str) -> list[
     loose: dict[str, list[int]] = {}
     for number, column in enumerate(data.columns):
         exact.setdefault(column, []).append(number)
-        loose.setdefault(_folded(column), []).append(number)
-    found = [exact.get(name) or loose.get(_folded(name), []) for name in names]
+        loose.setdefault(folded(column), []).append(number)
+    found = [exact.get(name) or loose.get(folded(name), []) for name in names]
     if missing := [name for name, places in zip(names, found, strict=True) if not places]:
         raise BadInput(
             f"{data.name} has no column {listed(missing)}, which {model} was fitted on. It has "
@@ -90,7 +89,7 @@ def columns_for(data: Dataset, names: Sequence[str] | None, model: str) -> list[
 
 def check_same_order(first: Dataset, second: Dataset) -> None:
     """For a model that goes by position, one of two orders must be wrong."""
-    ours, theirs = ([_folded(name) for name in each.columns or ()] for each in (first, second))
+    ours, theirs = ([folded(name) for name in each.columns or ()] for each in (first, second))
     if ours != theirs and sorted(ours) == sorted(theirs):
         raise BadInput(
             f"{first.name} and {second.name} have their columns in different orders, and a model does not know "
@@ -118,18 +117,19 @@ def numbers_in(data: Dataset, columns: list[int] | None, largest: float) -> Arra
     return x
 
 
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", "", name.casefold())
+def long_axes(shape: Shape) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
-def _check_shape(data: Dataset, shape: tuple[int, ...], tensor: Tensor, model: str) -> None:
-    given, taken = ([size for size in each if size != 1] for each in (shape, tensor.shape))
+def _check_shape(data: Dataset, shape: Shape, tensor: Tensor, model: str) -> None:
+    given, taken = long_axes(shape), long_axes(tensor.shape)
     if given == taken or ([tensor.size] in (given, taken) and np.prod(given) == tensor.size):
         return
     if data.columns:
         raise BadInput(
             f"{data.name} has {shape[0]:,} columns of features ({listed(data.columns)}), but {model} takes "
-            f"{tensor.size:,} values a row. Keep only those, in its order, with label and subject."
+            f"{tensor.size:,} values a row. Keep only those, in its order, with the label and the subject. "
+            "--subject-column names the subject's column."
         )
     raise BadInput(
         f"{data.name} has rows of shape {shape}, but {model} takes {tensor.sample_shape}. "

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from cyclebook.board.schema import Board
-from cyclebook.errors import BadInput, WrongOutput
+from cyclebook.errors import WrongOutput
 from cyclebook.model.classical.build import ClassicalGraph
 from cyclebook.model.tensor import Array
 from cyclebook.results.records import RunResult
@@ -29,15 +29,20 @@ class Rig:
 
     def measure(self, candidate: Candidate, rows: Rows, outputs: list[Array]) -> RunResult:
         """`outputs` are the host's, for all the rows."""
-        graph, count = candidate.graph, len(rows.x) if self.check == "all" else min(self.check, len(rows.x))
-        if graph.state and candidate.reset_state and self.check == "all":
-            raise BadInput(f"On a target, {graph.name} keeps its state. Drop --reset-state, or --check all.")
-        chosen = np.arange(count) if graph.state else np.linspace(0, len(rows.x) - 1, count).astype(int)
+        graph, chosen = candidate.graph, np.arange(len(rows.data))[rows.schedule.order]
+        count = len(chosen) if self.check == "all" else min(self.check, len(chosen))
+        # A row of a recording needs all those before it.
+        places = np.linspace(0, (count if candidate.state == "kept" else len(chosen)) - 1, count).astype(int)
+        chosen, resets = chosen[places], rows.schedule.resets
+        given = Given(
+            [[x[row] for x in rows.inputs] for row in chosen],
+            resets=frozenset(() if resets is None else np.flatnonzero(resets[places]).tolist()),
+        )
         program = compile_to_fit(graph, self.board, options_for(graph, self.optimize))
-        result = self.bench.measure(program, self.compiler, Given([[row] for row in rows.x[chosen]]))
+        result = self.bench.measure(program, self.compiler, given)
         if isinstance(graph, ClassicalGraph) and graph.labels is not None:
             outputs = [graph.labels[outputs[0]], *outputs[1:]]
-        for sample, row in enumerate(chosen[:1] if graph.state and candidate.reset_state else chosen):
+        for sample, row in enumerate(chosen):
             pairs = zip(outputs, result.outputs, strict=True)
             if not all(same_values(ours[row], theirs[sample]) for ours, theirs in pairs):
                 raise WrongOutput(

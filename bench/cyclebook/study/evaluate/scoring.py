@@ -69,21 +69,18 @@ class Scorer:
 
     def _answer(self, candidate: Candidate, rows: Rows) -> tuple[Answers, list[Array]]:
         def on_row(number: int) -> None:
-            self.progress(f"Scoring {candidate.name}: row {number + 1:,} of {len(rows.x):,}")
+            self.progress(f"Scoring {candidate.name}: row {number + 1:,} of {len(rows.data):,}")
 
         return candidate.answer(rows, on_row)
 
     def _figures(self, candidate: Candidate, rows: Rows, test: Answers) -> dict[str, Any]:
         if rows.clipped > MUCH_CLIPPED:
             self.warn(f"The quantised input of {candidate.name} clips {rows.clipped:.0%} of the values.")
-        if candidate.graph.state and not candidate.reset_state:
-            self.warn(
-                f"{candidate.name} keeps its state from row to row. For separate windows, add --reset-state."
-            )
         keys = {
             "model": candidate.name,
             "file": candidate.file,
             "task": candidate.task,
+            "state": candidate.state,
             "folds": candidate.folds,
             "data": rows.data.name,
             "data_id": rows.data.fingerprint,

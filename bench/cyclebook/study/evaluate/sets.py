@@ -6,6 +6,7 @@ from cyclebook.errors import BadInput
 from cyclebook.model.graph import Graph
 from cyclebook.results.evaluation import Leak
 from cyclebook.results.reading import Warn
+from cyclebook.study.evaluate.csv_file import Reading
 from cyclebook.study.evaluate.data import Data, Dataset, read_data
 from cyclebook.study.evaluate.inputs import check_same_order, columns_for, feature_names
 from cyclebook.study.evaluate.splits import find_leak, row_hashes
@@ -23,11 +24,11 @@ class Sets:
         return [self.test, self.validation] if self.validation else [self.test]
 
 
-def read_sets(test: Data, validation: Data | None, train: Data | None, decimal: str | None) -> Sets:
+def read_sets(test: Data, validation: Data | None, train: Data | None, reading: Reading) -> Sets:
     return Sets(
-        read_data(test, "the data", decimal),
-        None if validation is None else read_data(validation, "the validation data", decimal),
-        None if train is None else read_data(train, "the training data", decimal),
+        read_data(test, "the data", reading),
+        None if validation is None else read_data(validation, "the validation data", reading),
+        None if train is None else read_data(train, "the training data", reading),
     )
 
 

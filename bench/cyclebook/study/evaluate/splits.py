@@ -12,6 +12,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 from cyclebook.errors import BadInput
 from cyclebook.model.tensor import Array
 from cyclebook.results.evaluation import Leak
+from cyclebook.study.evaluate.csv_file import Reading
 from cyclebook.study.evaluate.data import Data, Dataset, read_data
 from cyclebook.study.evaluate.labels import by_key, key_of, listed
 
@@ -26,11 +27,22 @@ class Splits(NamedTuple):
     test: Dataset
 
 
-def split_by_subject(data: Data, validation: Part = 0.2, test: Part = 0.2, *, seed: int = 0) -> Splits:
+def split_by_subject(
+    data: Data,
+    validation: Part = 0.2,
+    test: Part = 0.2,
+    *,
+    seed: int = 0,
+    label_column: str = "label",
+    subject_column: str = "subject",
+    decimal: str | None = None,
+) -> Splits:
     """Three sets with no subject in common. A part is a share of the subjects, or the subjects themselves."""
-    whole = read_data(data)
+    whole = read_data(data, reading=Reading(label_column, subject_column, decimal))
     if whole.subject is None:
-        raise BadInput(f"{whole.name} names no subjects. Add a subject column, or a subject array.")
+        raise BadInput(
+            f"{whole.name} names no subjects. Name their column with subject_column, or add a subject array."
+        )
     names, codes = by_key(whole.subject)
     keys = [key_of(name) for name in names]
     parts = {"validation": validation, "test": test}

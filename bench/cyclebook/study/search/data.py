@@ -9,8 +9,9 @@ from cyclebook.errors import need
 from cyclebook.model.files import Described, load_model
 from cyclebook.model.tensor import Shape
 from cyclebook.results.reading import Warn
+from cyclebook.study.evaluate.csv_file import Reading
 from cyclebook.study.evaluate.data import Data, Dataset, read_data
-from cyclebook.study.evaluate.inputs import LARGEST_FLOAT, columns_for, numbers_in
+from cyclebook.study.evaluate.inputs import LARGEST_FLOAT, columns_for, long_axes, numbers_in
 from cyclebook.study.evaluate.labels import Naming, by_key, listed
 from cyclebook.study.evaluate.sets import Sets, without_leaks
 from cyclebook.study.evaluate.splits import folds_of
@@ -34,15 +35,17 @@ class Task:
     def accuracy(self, file: Described) -> float:
         """Of an int8 file on the validation rows, with the very answers that the chip would give."""
         graph = load_model(file)
-        (answers,) = run_samples(graph, quantised(self.validation.x, graph.inputs[0]), graph.outputs)
+        (answers,) = run_samples(graph, [quantised(self.validation.x, graph.inputs[0])], graph.outputs)
         return float(np.mean(answers.argmax(1) == self.validation.y))
 
 
-def read_task(
-    data: Data, validation: Data | None, shape: Shape | None, decimal: str | None, warn: Warn
-) -> Task:
+def read_task(data: Data, validation: Data | None, shape: Shape | None, reading: Reading, warn: Warn) -> Task:
     """With no `validation`, a fifth of the subjects is held out, or else a run of each class's rows."""
-    whole = read_data(data, decimal=decimal)
+    whole = read_data(data, reading=reading)
+    need(
+        not whole.is_joined,
+        f"{whole.name} holds {listed(list(whole.parts))}, and a search makes networks of one input. Name it x.",
+    )
     labels, size = _labels(whole), whole.x[0].size
     shape = shape or whole.x.shape[1:] or (1,)
     need(
@@ -52,12 +55,14 @@ def read_task(
     if validation is None:
         training, held = (whole[rows] for rows in folds_of(whole, Naming().truth(whole, labels, USER))[0])
     else:
-        held = read_data(validation, "the validation data", decimal)
+        held = read_data(validation, "the validation data", reading)
         training = without_leaks(Sets(held, train=whole), [], False, warn).train or whole
+
+    axes = long_axes(shape if whole.x.ndim == 2 else whole.x.shape[1:])
 
     def rows_of(part: Dataset) -> Rows:
         x = numbers_in(part, columns_for(part, whole.columns, USER), LARGEST_FLOAT)
-        alike = x.shape[1] == size and (part.x.ndim == 2 or part.x[0].squeeze().shape == _axes(shape, whole))
+        alike = x.shape[1] == size and (part.x.ndim == 2 or long_axes(part.x.shape[1:]) == axes)
         need(
             alike, f"{part.name} has rows of {part.x.shape[1:]}, not {shape}. Give both files the same form."
         )
@@ -69,10 +74,6 @@ def read_task(
         not absent, f"Every row labelled {listed(absent)} is held out. Add rows, or give other --validation."
     )
     return task
-
-
-def _axes(shape: Shape, whole: Dataset) -> Shape:
-    return tuple(size for size in (shape if whole.x.ndim == 2 else whole.x.shape[1:]) if size > 1)
 
 
 def _labels(data: Dataset) -> list[str]:

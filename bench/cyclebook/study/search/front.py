@@ -18,7 +18,7 @@ from cyclebook.study.sweep import Workers, sweep
 from cyclebook.study.sweep.task import Written
 from cyclebook.toolchain.cache import content_key
 from cyclebook.toolchain.layout import DoesNotFit
-from cyclebook.writing import replacing_path
+from cyclebook.writing import write_whole
 
 T = TypeVar("T")
 Measured = tuple[FoundNetwork, Written]
@@ -46,8 +46,7 @@ class Front:
             )
         front = _unbeaten(met, lambda each: (each[0].cycles, each[0].score))
         for each, file in front:
-            with replacing_path(Path(each.model)) as written:
-                written.write_bytes(file.data)
+            write_whole(Path(each.model), file.data)
         return [each for each, _ in front], dropped
 
     def _until_they_fit(self, tried: list[Tried], keep: int) -> list[Measured]:

@@ -6,6 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from cyclebook.board.catalog import BoardLike, Settings, load_board
 from cyclebook.board.schema import Board
 from cyclebook.errors import need, need_known
@@ -14,6 +16,7 @@ from cyclebook.results.base import Result, Results
 from cyclebook.results.budget import budget_of
 from cyclebook.results.reading import Warn, python_warning
 from cyclebook.results.searches import Ranked, Search
+from cyclebook.study.evaluate.csv_file import Reading
 from cyclebook.study.latency.store import table_for
 from cyclebook.study.ranks import spearman
 from cyclebook.study.search.costs import Costs, Predictor
@@ -28,7 +31,7 @@ from cyclebook.study.search.strategies import Reward, evolve
 from cyclebook.study.search.users import users_function
 from cyclebook.study.sweep import Workers
 from cyclebook.target.open import check_target_name
-from cyclebook.writing import replacing
+from cyclebook.writing import check_folder, replacing
 
 STRATEGIES = "evolution", "reward", "random", "differentiable"
 TRAINERS = ["supernet", "alone"]
@@ -51,6 +54,8 @@ def search(
     exponent: float = -0.07,
     data: Any = None,
     validation: Any = None,
+    label_column: str = "label",
+    subject_column: str = "subject",
     decimal: str | None = None,
     trainer: str | Callable[..., Any] | None = None,
     epochs: int = 15,
@@ -87,7 +92,8 @@ def search(
         trainer, strategy, function in SPACES.values(), data is not None, validation is not None
     )
     need(data is None or not classes, "The data says how many classes there are. Leave out --classes.")
-    task = None if data is None else read_task(data, validation, shape, decimal, warn)
+    reading = Reading(label_column, subject_column, decimal)
+    task = None if data is None else read_task(data, validation, shape, reading, warn)
     if task:
         shape, classes = task.training.x.shape[1:], len(task.labels)
     members = Space(function, shape and tuple(shape), classes or USUAL_CLASSES, for_data=bool(task))
@@ -108,7 +114,8 @@ def search(
     correlation = {"rank_correlation": rank_correlation(found.ranked)}
     found.extend(each.model_copy(update=correlation) for each in networks)
     found.trials, found.dropped = Results(map(judge.record, judge.tried)), Results(dropped)
-    _write(found, out, max_latency_ms)
+    with FileLock(state / "lock"):  # so that the three files are of one search, if two end together
+        _write(found, out, max_latency_ms)
     return found
 
 
@@ -134,7 +141,7 @@ def _explore(judge: Judge, starts: list[Picks], strategy: str, seed: int, reward
 
 
 def _state_folder(out: Path) -> Path:
-    """Written to at once, so that a bad folder is refused before the work."""
+    check_folder(out)
     with replacing(out / "state" / "README") as note:
         note.write("Scores and weights, from which `cyclebook search` resumes. It is safe to delete.\n")
     return out / "state"

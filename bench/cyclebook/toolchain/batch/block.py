@@ -12,15 +12,17 @@ import numpy as np
 
 from cyclebook.compiler.passes.flow import Flow
 from cyclebook.model.call import Argument, Call, Scratch
+from cyclebook.model.fixed_point import Clamp
 from cyclebook.model.graph import Operation, View, state_of
-from cyclebook.model.operators.binary import ON_REALS, Arithmetic, Binary
+from cyclebook.model.operators.binary import Binary
 from cyclebook.model.operators.convert import Convert
 from cyclebook.model.operators.convolution import Convolution
+from cyclebook.model.operators.matmul import MatrixProduct
 from cyclebook.model.operators.pooling import Pool
 from cyclebook.model.operators.rearrange import Rearrange, Region
 from cyclebook.model.operators.reduce import Reduce, Reduction
 from cyclebook.model.operators.unary import Table
-from cyclebook.model.tensor import Array, Tensor
+from cyclebook.model.tensor import Array, Shape, Tensor
 from cyclebook.toolchain.batch import lanes, sums
 from cyclebook.toolchain.batch.sums import Step
 from cyclebook.toolchain.batch.tile import LANES
@@ -35,36 +37,46 @@ class Block:
         self._by_sample: dict[Tensor, Array] = {}
         self._by_element: dict[Tensor, Array] = {}
         self._held: list[object] = []  # all that a kernel has only the address of
-        self._input = self._new_samples(flow.inputs[0])
-        state = {t: np.resize(t.initial, t.size) for t in state_of(flow.operations) if t.initial is not None}
-        self._state: dict[Tensor, Array] = {}  # what each lane starts a run with
+        self._inputs = [self._new_samples(tensor) for tensor in flow.inputs]
+        self._initial = {
+            t: np.resize(t.initial, (t.size, 1)) for t in state_of(flow.operations) if t.initial is not None
+        }
+        # What each lane starts a run with. Samples that run in turn share the first lane's.
+        self._state = {t: each.repeat(1 if in_turn else LANES, 1) for t, each in self._initial.items()}
         if in_turn:
-            self._plan_in_turn(flow.operations, state)
+            self._plan_in_turn(flow.operations)
         else:
-            self._state = {tensor: _in_every_lane(initial) for tensor, initial in state.items()}
             self._by_element |= self._state
             self._plan_side_by_side(flow.operations)
-        self._next_state = [self._elements(tensor) for tensor in self._state]
+            self._next_state = [self._elements(tensor) for tensor in self._state]
         self._outputs = [self._samples(tensor) for tensor in flow.outputs]
 
-    def run(self, samples: Array) -> list[Array]:
-        """At most LANES flat samples. What it gives lasts until the next run."""
-        self._input[: len(samples)] = samples
+    def run(self, inputs: list[Array]) -> list[Array]:
+        """At most LANES flat samples of each input. What it gives lasts until the next run."""
+        count = len(inputs[0])
+        for buffer, samples in zip(self._inputs, inputs, strict=True):
+            buffer[:count] = samples
         for step in self._steps:
             step()
-        return [output[: len(samples)] for output in self._outputs]
+        return [output[:count] for output in self._outputs]
 
     def keep_state(self) -> None:
         """Each lane's next run goes on from its last, rather than starting as that did."""
         for start, end in zip(self._state.values(), self._next_state, strict=True):
             np.copyto(start, end)
 
-    def state(self) -> list[Array]:
-        return [each.copy() for each in self._state.values()]
+    def hand_on_state(self) -> None:
+        """Each lane takes that of the one before it."""
+        for each in self._state.values():
+            each[:, 1:] = each[:, :-1]
 
-    def restore_first_lane(self, state: list[Array]) -> None:
-        for now, then in zip(self._state.values(), state, strict=True):
-            now[:, 0] = then[:, 0]
+    def reset(self, which: Array) -> None:
+        """The state of the lanes with these numbers."""
+        for tensor, initial in self._initial.items() if len(which) else ():
+            self._state[tensor][:, which] = initial
+
+    def state(self, which: Array) -> list[bytes]:
+        return [each[:, which].tobytes() for each in self._state.values()]
 
     def _plan_side_by_side(self, operations: list[Operation]) -> None:
         for operation in operations:
@@ -78,13 +90,13 @@ class Block:
                 self._new_samples(operation.output)
                 self._steps.append(self._for_each_sample(operation.lower()))
 
-    def _plan_in_turn(self, operations: list[Operation], state: dict[Tensor, Array]) -> None:
+    def _plan_in_turn(self, operations: list[Operation]) -> None:
         """Each sample has to wait for the one before it, and all share one copy of the state."""
-        self._by_sample |= {t: np.broadcast_to(initial, (LANES, t.size)) for t, initial in state.items()}
+        self._by_sample |= {t: np.broadcast_to(each.T, (LANES, t.size)) for t, each in self._state.items()}
         for operation in operations:
             if isinstance(operation, View):
                 self._view(operation)
-            elif operation.output not in state:
+            elif operation.output not in self._state:
                 self._new_samples(operation.output)
         self._steps.append(self._for_each_sample([call for each in operations for call in each.lower()]))
 
@@ -107,7 +119,7 @@ class Block:
     def _elements(self, tensor: Tensor) -> Array:
         """A tensor with a row for each element."""
         if tensor.data is not None:
-            return _in_every_lane(tensor.data)
+            return tensor.data.reshape(-1, 1).repeat(LANES, 1)
         if tensor not in self._by_element:
             self._steps.append(partial(lanes.to_lanes, self._by_sample[tensor], self._new_elements(tensor)))
         return self._by_element[tensor]
@@ -152,15 +164,19 @@ class Block:
                 return sums.convolution(operation, self._elements(x), self._new_elements(output))
             case Reduce(kind=Reduction.MEAN | Reduction.SUM) if x.dtype == output.dtype == np.int8:
                 return sums.total(operation, self._elements(x), self._new_elements(output))
+            case Reduce(kind=Reduction.MEAN) if x.is_float:
+                return [self._pool(operation, sums.pixels_reduced(operation), True, x.limits)]
+            case MatrixProduct() if x.is_float:
+                return [self._matrix_product(operation)]
             case Pool():
                 pixels = sums.pixels_under(operation.window, operation.batches)
-                clamp = np.array(operation.clamp, np.float32 if x.is_float else np.int32)
-                arguments = pixels, operation.averages, clamp, self._new_elements(output)
-                return [partial(lanes.pool, self._elements(x), *arguments)]
+                return [self._pool(operation, pixels, operation.averages, operation.clamp)]
             case Table():
-                tables = self._elements(x), np.ascontiguousarray(operation.rows), self._new_elements(output)
-                return [partial(lanes.look_up, *map(_bytes, tables))]
-            case Binary() if x.dtype.itemsize == 1 or (x.is_float and operation.kind <= Arithmetic.MUL):
+                source, target = _bytes(self._elements(x)), _bytes(self._new_elements(output))
+                if len(operation.rows) == 1:  # one long row is quicker
+                    source, target = source.reshape(1, -1), target.reshape(1, -1)
+                return [partial(lanes.look_up, source, _bytes(np.ascontiguousarray(operation.rows)), target)]
+            case Binary() if x.dtype.itemsize == 1 or (x.is_float and operation.kind in lanes.COMBINED):
                 return [self._binary(operation)]
             case Convert() if x.is_float:
                 return [quantising(self._elements(x), output, self._new_elements(output))]
@@ -168,17 +184,28 @@ class Block:
                 return self._copies(operation)
         return []
 
+    def _pool(self, operation: Operation, pixels: Array, averages: bool, clamp: Clamp) -> Step:
+        x, output = self._elements(operation.input), self._new_elements(operation.output)
+        ends = np.array(clamp, np.float32 if operation.input.is_float else np.int32)
+        return partial(lanes.pool, x, pixels, averages, ends, output)
+
     def _binary(self, binary: Binary) -> Step:
         (a, b), output = map(self._elements, binary.inputs), self._new_elements(binary.output)
+        a_rows, b_rows = (_numbers(each, binary.output.shape).flatten() for each in binary.inputs)
         if binary.output.is_float:
-            a, b = (each.reshape(*t.shape, -1) for each, t in zip((a, b), binary.inputs, strict=True))
-            return partial(_arithmetic, binary, a, b, output.reshape(*binary.output.shape, -1))
-        a_rows, b_rows = (
-            np.broadcast_to(np.arange(each.size).reshape(each.shape), binary.output.shape).flatten()
-            for each in binary.inputs
-        )
+            clamp = np.array(binary.clamp, np.float32)
+            return partial(lanes.combine, a, a_rows, b, b_rows, int(binary.kind), clamp, output)
         table = _bytes(_every_pair(binary))
         return partial(lanes.look_up_pairs, _bytes(a), a_rows, _bytes(b), b_rows, table, _bytes(output))
+
+    def _matrix_product(self, product: MatrixProduct) -> Step:
+        def side(tensor: Tensor, turned: bool) -> tuple[Array, Array]:
+            matrix = tensor.shape[-2:]
+            rows = _numbers(tensor, (*product.output.shape[:-2], *matrix)).reshape(-1, *matrix)
+            return self._elements(tensor), (rows.swapaxes(1, 2) if turned else rows).copy()
+
+        a, b = side(product.inputs[0], product.turn_a), side(product.inputs[1], not product.turn_b)
+        return partial(lanes.multiply_matrices, *a, *b, self._new_elements(product.output))
 
     def _copies(self, rearrange: Rearrange) -> list[Step]:
         inputs = [self._elements(tensor) for tensor in rearrange.inputs]
@@ -188,10 +215,6 @@ class Block:
             for piece in rearrange.pieces
             if piece.placed.size
         ]
-
-
-def _in_every_lane(values: Array) -> Array:
-    return values.reshape(-1, 1).repeat(LANES, 1)
 
 
 def _within(region: Region, elements: Array) -> Array:
@@ -207,8 +230,9 @@ def quantising(x: Array, tensor: Tensor, output: Array) -> Step:
     return partial(lanes.quantise, x.reshape(-1), scale, tensor.zero_point, low, high, output.reshape(-1))
 
 
-def _arithmetic(binary: Binary, a: Array, b: Array, output: Array) -> None:
-    np.clip(ON_REALS[binary.kind](a, b), *binary.clamp, out=output)
+def _numbers(tensor: Tensor, shape: Shape) -> Array:
+    """Of its elements, broadcast to a shape."""
+    return np.broadcast_to(np.arange(tensor.size).reshape(tensor.shape), shape)
 
 
 def _every_pair(binary: Binary) -> Array:

@@ -13,12 +13,15 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from cyclebook.machine_code import compiler
+from cyclebook.model.operators.binary import Arithmetic
 from cyclebook.model.tensor import Array
 from cyclebook.toolchain.batch.tile import LANES, OUTPUTS, tile
 
 MOST_ARGUMENTS = 16  # of a portable kernel
 PADDING = -1  # in a table of pixels
 LINE = 64  # bytes
+COMBINED = Arithmetic.ADD, Arithmetic.SUB, Arithmetic.MUL, Arithmetic.SQUARED_DIFFERENCE
+ADD, SUB, MUL, _ = map(int, COMBINED)
 
 _loop = compiler([Path(__file__).with_name("tile.py")], error_model="numpy")
 
@@ -142,6 +145,60 @@ def convolve(
         for number in range(len(weights)):
             where = pixel, number, first_words[number], pixel * channels + number * OUTPUTS
             tile(words, taps, weights, finish, output, where)
+
+
+@_loop
+def split_halves(x: Array, highs: Array, lows: Array) -> None:
+    """Each int16 as 256 times a signed byte, and an unsigned one."""
+    for row in range(len(x)):
+        for lane in range(LANES):
+            highs[row, lane], lows[row, lane] = x[row, lane] >> 8, x[row, lane]
+
+
+@_loop
+def join_halves(highs: Array, lows: Array, finish: Array, output: Array) -> None:
+    """From the sums over each half of an int16 input: the bias, cb_rescale_wide and the range."""
+    for row in range(len(output)):
+        bias, multiplier, shift, low, high = finish[row % len(finish)]
+        for lane in range(LANES):
+            total = 256 * np.int64(highs[row, lane]) + lows[row, lane] + bias
+            output[row, lane] = min(max(np.int32((total * multiplier >> shift) + 1 >> 1), low), high)
+
+
+@_loop
+def multiply_matrices(a: Array, a_rows: Array, b: Array, b_rows: Array, output: Array) -> None:
+    """Of floats. The tables say where each factor is, by matrix, by the output's row or column, and along the sum."""
+    (matrices, rows, depth), columns = a_rows.shape, b_rows.shape[1]
+    for matrix in range(matrices):
+        for row in range(rows):
+            for column in range(columns):
+                total = output[(matrix * rows + row) * columns + column]
+                total[:] = 0
+                for k in range(depth):
+                    first, second = a[a_rows[matrix, row, k]], b[b_rows[matrix, column, k]]
+                    for lane in range(len(total)):
+                        total[lane] += first[lane] * second[lane]
+
+
+@_loop
+def combine(a: Array, a_rows: Array, b: Array, b_rows: Array, kind: int, clamp: Array, output: Array) -> None:
+    """Floats, by one of COMBINED."""
+    low, high = clamp
+    for row in range(len(output)):
+        first, second, result = a[a_rows[row]], b[b_rows[row]], output[row]
+        for lane in range(len(result)):
+            x, y = first[lane], second[lane]
+            value = (
+                x + y
+                if kind == ADD
+                else x - y
+                if kind == SUB
+                else x * y
+                if kind == MUL
+                else (x - y) * (x - y)
+            )
+            value = low if value < low else value
+            result[lane] = high if value > high else value
 
 
 @_loop

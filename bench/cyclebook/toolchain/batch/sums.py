@@ -17,10 +17,16 @@ Step = Callable[[], object]
 
 
 def can_convolve(conv: Convolution) -> bool:
+    weights = conv.weights
+    if not conv.is_hybrid and np.int16 not in (conv.input.dtype, conv.output.dtype):
+        return True
+    largest_sum = 255 * int(abs(weights.filters.astype(int) - weights.zero).sum((1, 2, 3)).max())
     if conv.is_hybrid:  # its sums are taken in float32, which must hold them exactly
-        sizes = abs(conv.weights.filters.astype(int) - conv.weights.zero)
-        return bool(255 * sizes.sum((1, 2, 3)).max() <= 1 << 24)
-    return conv.input.dtype != np.int16 and conv.output.dtype != np.int16
+        return largest_sum <= 1 << 24
+    is_16_by_8 = (
+        conv.input.dtype == np.int16 and weights.filters.dtype == np.int8 and weights.bias.itemsize == 8
+    )
+    return is_16_by_8 and largest_sum < 1 << 31 and not (conv.input.zero_point or conv.output.zero_point)
 
 
 def convolution(conv: Convolution, x: Array, output: Array) -> list[Step]:
@@ -34,6 +40,8 @@ def convolution(conv: Convolution, x: Array, output: Array) -> list[Step]:
         )
     if weights.zero or filters.dtype != np.int8:
         filters, pixels = _in_signed_parts(filters.astype(int) - weights.zero, pixels)
+    if conv.input.dtype == np.int16:
+        return _in_halves(conv, x, pixels, filters, output)
     scaling = split_multipliers(weights.scales)
     finish = _requantising(conv.input, conv.output, filters, weights.bias, *scaling, conv.clamp)
     return _steps(conv.input, x, conv.in_channels, pixels, filters, finish, output)
@@ -45,6 +53,21 @@ def _in_signed_parts(filters: Array, pixels: Array) -> tuple[Array, Array]:
     while (filters := filters - parts[-1]).any():
         parts.append(filters.clip(-128, 127))
     return np.concatenate(parts, 1).astype(np.int8), np.tile(pixels, len(parts))
+
+
+def _in_halves(conv: Convolution, x: Array, pixels: Array, filters: Array, output: Array) -> list[Step]:
+    """The high and the low bytes of an int16 input are convolved apart, so that each sum fits 32 bits."""
+    halves = [np.empty(x.shape, dtype) for dtype in (np.int8, np.uint8)]
+    highs, lows = (lanes.aligned((len(output), LANES), np.dtype(np.int32)) for _ in halves)
+    steps: list[Step] = [partial(lanes.split_halves, x, *halves)]
+    for half, total in zip(halves, (highs, lows), strict=True):
+        tensor = Tensor("half", conv.input.shape, half.dtype)
+        bias = _unsigned_bias(tensor, filters).astype(np.int32)[:, None]
+        steps += _steps(tensor, half, conv.in_channels, pixels, filters, bias, total)
+    multipliers, shifts = split_multipliers(conv.weights.scales)
+    shorter = np.minimum(multipliers.astype(np.int64) + (1 << 15) >> 16, 0x7FFF)
+    fields = np.broadcast_arrays(conv.weights.bias, shorter, 14 - shifts, *map(int, conv.clamp))
+    return [*steps, partial(lanes.join_halves, highs, lows, np.column_stack(fields), output)]
 
 
 def _hybrid(conv: Convolution, x: Array, pixels: Array, filters: Array, output: Array) -> list[Step]:
@@ -66,15 +89,20 @@ def _biasing(bias: Array, clamp: Clamp) -> Array:
 
 def total(reduce: Reduce, x: Array, output: Array) -> list[Step]:
     """A sum or a mean of int8, as a depthwise convolution with weights of one."""
-    params = reduce.lower()[0].params
-    outer, first, middle, second, channels = (int(params[run]) for run in RUNS)
-    if second == 1:
-        middle, channels = 1, middle
-    places = np.arange(outer * first * middle * second).reshape(outer, first, middle, second)
-    pixels = places.transpose(0, 2, 1, 3).reshape(outer * middle, -1)
-    ones, scaling = np.ones((channels, first * second, 1), np.int8), (params["multiplier"], params["shift"])
+    params, pixels = reduce.lower()[0].params, pixels_reduced(reduce)
+    channels, scaling = len(output) // len(pixels), (params["multiplier"], params["shift"])
+    ones = np.ones((channels, pixels.shape[1], 1), np.int8)
     finish = _requantising(reduce.input, reduce.output, ones, 0, *scaling, reduce.output.limits)
     return _steps(reduce.input, x, channels, pixels, ones, finish, output)
+
+
+def pixels_reduced(reduce: Reduce) -> Array:
+    """For each output pixel, the input pixels that go into it. The last axes, if they are kept, are channels."""
+    params = reduce.lower()[0].params
+    outer, first, middle, second, _ = (int(params[run]) for run in RUNS)
+    middle = 1 if second == 1 else middle
+    places = np.arange(outer * first * middle * second).reshape(outer, first, middle, second)
+    return places.transpose(0, 2, 1, 3).reshape(outer * middle, -1).copy()
 
 
 def pixels_under(window: Window, batches: int) -> Array:
@@ -98,11 +126,16 @@ def _requantising(
     shift: object,
     clamp: Clamp,
 ) -> Array:
-    """The fields that `_Tile._bytes` takes. The bias undoes the zero point, and the move to unsigned bytes."""
-    bias = bias - _unsigned_zero(x) * filters.sum((1, 2), dtype=np.int64)
+    """The fields that `_Tile._bytes` takes."""
+    bias = bias + _unsigned_bias(x, filters)
     left, right = np.maximum(np.asarray(shift), 0), np.maximum(-np.asarray(shift), 0)
     fields = bias, left, np.asarray(multiplier), -1 * (right > 0), 1 << right >> 1, right, output.zero_point
     return np.column_stack(np.broadcast_arrays(*fields, *map(int, clamp))).astype(np.int32)
+
+
+def _unsigned_bias(x: Tensor, filters: Array) -> Array:
+    """What undoes the zero point, and the move to unsigned bytes."""
+    return np.asarray(-_unsigned_zero(x) * filters.sum((1, 2), dtype=np.int64))
 
 
 def _unsigned_zero(tensor: Tensor) -> int:

@@ -37,6 +37,7 @@ class _Tile:
         self.words, self.taps, self.weights, self.finish, self.output = (each.data for each in arrays)
         _, self.tap_count, self.span, _ = cgutils.unpack_tuple(builder, arrays[2].shape)
         self.is_float = isinstance(self.words.type.pointee, ir.FloatType)
+        self.gives_sums = self.output.type.pointee == WORD  # with their bias, for another loop to rescale
         # Sixteen sums fit the 32 registers of AVX-512, and eight the 16 of other units.
         self.width, self.vectors = (16, 4) if "+avx512bw" in features else (8, 2)
         self.has_dot = ("+avx512vnni" if self.width == 16 else "+avxvnni") in features
@@ -44,6 +45,7 @@ class _Tile:
     def build(self, pixel: Any, number: Any, first_word: Any, first_row: Any) -> None:
         b, vector = self.b, ir.VectorType(self.words.type.pointee, self.width)
         sums = [[cgutils.alloca_once(b, vector) for _ in range(self.vectors)] for _ in range(OUTPUTS)]
+        finish = self._floats if self.is_float else self._sums if self.gives_sums else self._bytes
         with cgutils.for_range(b, LONG(LANES // (self.width * self.vectors))) as part:
             lane = b.mul(part.index, LONG(self.width * self.vectors))
             for total in (each for row in sums for each in row):
@@ -56,8 +58,7 @@ class _Tile:
             for c, row in enumerate(sums):
                 fields = self._index(number, LONG(OUTPUTS), LONG(c))
                 place = self._index(b.add(first_row, LONG(c)), LONG(LANES), lane)
-                finished = self._floats(row, fields) if self.is_float else self._bytes(row, fields)
-                for v, values in enumerate(finished):
+                for v, values in enumerate(finish(row, fields)):
                     b.store(values, self._vector_at(self.output, place, v), align=1)
 
     def _accumulate(self, sums: list[list[Any]], place: Any, weight: Any) -> None:
@@ -102,6 +103,10 @@ class _Tile:
                 b.trunc(self._clamp(b.icmp_signed, value, low, high), ir.VectorType(BYTE, self.width))
             )
         return finished
+
+    def _sums(self, sums: list[Any], channel: Any) -> list[Any]:
+        (bias,) = self._broadcasts(self.finish, channel, 1)
+        return [self.b.add(self.b.load(total), bias) for total in sums]
 
     def _floats(self, sums: list[Any], channel: Any) -> list[Any]:
         b, (bias, low, high) = self.b, self._broadcasts(self.finish, channel, 3)
