@@ -2,9 +2,11 @@
 
 import functools
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cyclebook
@@ -131,6 +133,17 @@ def test_a_stopped_search_resumes_to_the_same_result(search, files, tmp_path, mo
     assert len(trained) == 3 and resumed[0].accuracy > 0.9 and resumed[0].accuracy_source == "alone"
     shutil.rmtree(tmp_path / "state")
     assert search() == resumed
+
+
+def test_scores_are_not_kept_once_a_module_of_the_trainers_has_changed(search, files, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "mine.py").write_text("import recipe\ndef trainer(*_): return recipe.ACCURACY")
+    pd.DataFrame(np.eye(64)[:20]).assign(kind=np.arange(20) % 2).to_csv(rows := tmp_path / "rows.csv")
+    for accuracy in (0.25, 0.5):
+        (tmp_path / "recipe.py").write_text(f"ACCURACY = {accuracy}")
+        found = search(data=rows, label_column="kind", shape=(32, 2), trainer=tmp_path / "mine.py", trials=1)
+        assert found[0].predicted_accuracy == accuracy
+        del sys.modules["recipe"]
 
 
 def test_workers_give_the_trials_that_one_process_does(search, files):

@@ -21,6 +21,7 @@ from cyclebook.study.search.data import Task
 from cyclebook.study.search.space import Member, Space, on_workers
 from cyclebook.study.search.supernet import Supernet
 from cyclebook.study.search.trainers import Alone, Drawn, Trainer, Yours
+from cyclebook.study.search.users import helpers_of
 from cyclebook.study.sweep import Workers
 from cyclebook.toolchain.cache import content_key
 from cyclebook.writing import replacing_path
@@ -73,7 +74,8 @@ class Scores:
             import cloudpickle
 
             code = cloudpickle.dumps(trainer, pickle.HIGHEST_PROTOCOL)
-            self._trainer, self._name = Yours(code, task.training, task.validation), content_key(code)[:16]
+            self._trainer = Yours(code, task.training, task.validation)
+            self._name = content_key(code, *helpers_of(trainer))[:16]
 
     def of(self, members: Sequence[Member], doing: str) -> list[float]:
         if self.supernet:

@@ -25,6 +25,16 @@ def users_function(text: str, usual: str, bundled: list[str]) -> Any:
     return function
 
 
+def helpers_of(function: Callable[..., Any]) -> list[bytes]:
+    """The source of each module that has been imported from beside a function's file."""
+    if not (code := getattr(function, "__code__", None)):
+        return []
+    folder, modules = Path(code.co_filename).resolve().parent, sys.modules.keys() - {"__main__"}
+    stems = (folder.joinpath(*name.split(".")) for name in sorted(modules))
+    files = (file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py"))
+    return [file.read_bytes() for file in files if file.is_file()]
+
+
 def call_users(function: Callable[..., Any], *arguments: object) -> Any:
     """A fault in it is bad input, and is told with its line."""
     try:
