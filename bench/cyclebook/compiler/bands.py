@@ -5,7 +5,7 @@ moved to the buffer's start, so nothing is computed twice.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -34,8 +34,10 @@ FEWEST_PIXELS, FEWEST_SUMS = (
 LEAST_SAVING = 0.1  # of the peak
 SPARE = 0.1  # of the lowest peak, which goes to taller bands, since those are quicker
 LEAST_BYTES = {"speed": 2048, "memory": 256}  # saved, to be worth the code for the first and the last band
+SLACKS = 0.7, 0.35, 0
 
 Rows = tuple[int, int]
+Follows = Callable[[Convolution], bool]  # whether it may come later in a chain
 Choice = Callable[[Operation, list[Call] | None], list[Call]]
 
 
@@ -183,9 +185,24 @@ def _keeping(turn: _Turn, held: int, line: Scratch) -> list[Call]:
 
 def in_bands(flow: Flow, goal: Goal) -> Flow:
     """Fuses the chains that set the peak, if that lowers it enough. For speed, each has just one convolution."""
-    chains = dict(_chains(flow, LONGEST_CHAIN if goal == "memory" else 1)) if goal in LEAST_BYTES else {}
-    if not chains:
+    if goal not in LEAST_BYTES:
         return flow
+    return next(_lowering(flow, goal, lambda _: goal == "memory", [0]), flow)
+
+
+def separable_bands(flow: Flow) -> Iterator[Flow]:
+    """Depthwise and pointwise layers join the chains too, in ever shorter bands."""
+
+    def may_follow(conv: Convolution) -> bool:
+        return conv.window.taps == 1 or conv.groups == conv.in_channels
+
+    return _lowering(flow, "speed", may_follow, SLACKS)
+
+
+def _lowering(flow: Flow, goal: Goal, may_follow: Follows, slacks: Sequence[float]) -> Iterator[Flow]:
+    """A flow for each slack: 0 gives about the lowest peak, and 1 saves only just enough."""
+    if not (chains := dict(_chains(flow, may_follow))):
+        return
     apart = _needs(flow)
     peak = max(apart.values())
     wanted = peak - max(LEAST_SAVING * peak, LEAST_BYTES[goal])
@@ -195,14 +212,15 @@ def in_bands(flow: Flow, goal: Goal) -> Flow:
     before = {banded: max(apart[each] for each in members) for banded, members in chains.items()}
     chains = {banded: members for banded, members in chains.items() if before[banded] > floor}
     if floor > wanted:
-        return flow
+        return
     after = _needs(_fusing(flow, chains))
     floor = max(floor, *(min(before[banded], after[banded]) for banded in chains))
     if floor > wanted:
-        return flow
-    ceiling = min(floor * (1 + SPARE * (goal == "speed")), wanted)
-    chosen = (banded for banded in chains if before[banded] > ceiling)
-    return _fusing(flow, {banded.grown(ceiling - after[banded]): chains[banded] for banded in chosen})
+        return
+    lowest = min(floor * (1 + SPARE * (goal == "speed")), wanted)
+    for ceiling in dict.fromkeys(lowest + slack * (wanted - lowest) for slack in slacks):
+        chosen = (banded for banded in chains if before[banded] > ceiling)
+        yield _fusing(flow, {banded.grown(ceiling - after[banded]): chains[banded] for banded in chosen})
 
 
 def _needs(flow: Flow) -> dict[Operation, int]:
@@ -216,11 +234,11 @@ def _fusing(flow: Flow, chains: dict[Banded, list[Operation]]) -> Flow:
     return flow.rewritten(changes)
 
 
-def _chains(flow: Flow, most_convolutions: int) -> Iterator[tuple[Banded, list[Operation]]]:
+def _chains(flow: Flow, may_follow: Follows) -> Iterator[tuple[Banded, list[Operation]]]:
     """Each with the operations that it replaces, which follow one another."""
     operations, start = flow.operations, 0
     while start < len(operations):
-        links = _links(flow, start, most_convolutions)
+        links = _links(flow, start, may_follow)
         if len(links) < 2 or not (height := _height(links)):
             start += 1
             continue
@@ -231,7 +249,7 @@ def _chains(flow: Flow, most_convolutions: int) -> Iterator[tuple[Banded, list[O
         start = end
 
 
-def _links(flow: Flow, start: int, most_convolutions: int) -> list[_Link]:
+def _links(flow: Flow, start: int, may_follow: Follows) -> list[_Link]:
     """From a convolution on, for as long as the tensors do not grow."""
     links: list[_Link] = []
     passed: Tensor | None = None
@@ -239,12 +257,12 @@ def _links(flow: Flow, start: int, most_convolutions: int) -> list[_Link]:
         if passed and (flow.readers[passed] != [operation] or passed in flow.outputs):
             break
         if not (passed and is_reshape(operation)):
-            most_convolutions -= isinstance(operation, Convolution)
+            is_barred = passed and isinstance(operation, Convolution) and not may_follow(operation)
             grows = passed and _written_bytes(operation) > passed.nbytes
             read = (t for each in (operation, *(link.operation for link in links)) for t in each.activations)
             if operation.output in map(flow.owner, read):
                 break  # it would overwrite rows that a later band needs
-            if grows or most_convolutions < 0 or len(links) == LONGEST_CHAIN or not _suits(operation, passed):
+            if grows or is_barred or len(links) == LONGEST_CHAIN or not _suits(operation, passed):
                 break
             timelines = [
                 Timeline(t.size // column_width(t), column_width(t), 0) for t in operation.activations

@@ -24,7 +24,7 @@ Ceiling = Callable[[Operation], float]  # the bytes that may be in use while it 
 
 class Way:
     def __init__(self, flow: Flow, goal: Goal) -> None:
-        self.flow = in_bands(flow, goal)
+        self.apart, self.flow = flow, in_bands(flow, goal)
 
     @cached_property
     def needs(self) -> dict[Operation, int]:
@@ -60,7 +60,7 @@ class Fusing:
         housings = (Housing(self._joined(keep_splits), strides) for keep_splits in (False, True))
         return self._best(housings, Freedom.OWN_PARTS, lambda _: peak, plain)
 
-    def with_fewer_copies(self, allowances: Callable[[], Mapping[int, int]]) -> Iterator[Flow]:
+    def with_fewer_copies(self, allowances: Callable[[], Mapping[int, int]]) -> Iterator[Way]:
         """First with what `allowances` gives each layer, and then with no more than the cautious way's peak."""
         if self._joined(False) is self.flow or not self.cautious.copying:
             return
@@ -74,7 +74,7 @@ class Fusing:
             way = self._best(map(housing, (False, True)), freedom, ceiling, self.cautious)
             if way.copying not in tried:
                 tried.add(way.copying)
-                yield way.flow
+                yield way
 
     def _best(self, housings: Iterator[Housing], most: Freedom, ceiling: Ceiling, best: Way) -> Way:
         """Wherever a way needs too much, some joins lose freedom. The next housing is tried only then."""

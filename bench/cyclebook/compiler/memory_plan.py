@@ -1,7 +1,7 @@
 """Gives every state, activation and scratch buffer a fixed place in one arena. State comes first."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cyclebook.compiler.packing import ALIGNMENT, Block, aligned, longest_gaps, pack, top
 from cyclebook.compiler.passes.flow import Flow
@@ -72,8 +72,13 @@ def least_bytes(flow: Flow, calls: Calls) -> list[int]:
     return _Needs(flow, calls).by_operation
 
 
+def bytes_apart(flow: Flow, calls: Calls) -> list[int]:
+    """The same, if no output overlapped an input."""
+    return least_bytes(flow, {each: [replace(call, leads={}) for call in own] for each, own in calls.items()})
+
+
 def portable_needs(flow: Flow) -> list[int]:
-    """The same, before any kernel has been chosen."""
+    """The least, before any kernel has been chosen."""
     return least_bytes(flow, {operation: operation.lower() for operation in flow.operations})
 
 

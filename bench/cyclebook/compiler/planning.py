@@ -1,20 +1,25 @@
 """Fuses a model's operations, chooses their kernels and places their buffers, keeping the best of a few ways."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import NamedTuple
 
-from cyclebook.compiler.fuse import Fusing
+import numpy as np
+
+from cyclebook.compiler.bands import LEAST_SAVING, Banded, separable_bands
+from cyclebook.compiler.fuse import Fusing, Way
 from cyclebook.compiler.kernels import sharing_weights
 from cyclebook.compiler.lifts import plan_with_lifts
-from cyclebook.compiler.memory_plan import Calls, MemoryPlan, least_bytes, portable_needs
+from cyclebook.compiler.memory_plan import Calls, MemoryPlan, bytes_apart, least_bytes, portable_needs
 from cyclebook.compiler.packing import ALIGNMENT
 from cyclebook.compiler.passes.flow import Flow
 from cyclebook.compiler.staging import all_cycles, stage_weights
 from cyclebook.compiler.strides import quickest
 from cyclebook.compiler.tuning import Tuning
+from cyclebook.model.call import Call, Routine
 
 LEAST_SPARE_BYTES = 2048
+MOST_EXTRA = 0.01  # of the cycles, for a smaller arena
+CALLER_LINES = 100  # instructions of C around a routine
 
 
 class Planned(NamedTuple):
@@ -24,6 +29,10 @@ class Planned(NamedTuple):
 
     def staged(self, tuning: Tuning, most_bytes: int = 0) -> "Planned":
         return Planned(self.flow, *stage_weights(*self, tuning, most_bytes or self.memory.arena_bytes))
+
+    def cycles(self, tuning: Tuning) -> int:
+        in_bands = (call for each, calls in self.calls.items() if isinstance(each, Banded) for call in calls)
+        return all_cycles(self.calls, tuning) + sum(_restarting(call, tuning) for call in in_bands)
 
     def allowances(self) -> dict[int, int]:
         """For each layer, the bytes that the arena has beside those that its kernels added."""
@@ -36,29 +45,59 @@ class Planned(NamedTuple):
 
 
 def planned(flow: Flow, tuning: Tuning) -> Planned:
-    """Fewer copies are welcome only if they leave the arena no larger, and the whole quicker."""
-    fusing = Fusing(flow, tuning)
+    way, best = _with_fewest_copies(Fusing(flow, tuning), tuning)
+    return _with_line_buffers(way, best, tuning) if tuning.goal == "speed" else best
+
+
+def _with_fewest_copies(fusing: Fusing, tuning: Tuning) -> tuple[Way, Planned]:
+    """Fewer are welcome only if they leave the arena no larger, and the whole quicker."""
     cautious = _with_kernels(fusing.cautious.flow, tuning)
     best, arena_bytes = cautious.staged(tuning), cautious.memory.arena_bytes
     for bolder in fusing.with_fewer_copies(cautious.allowances):
-        other = _with_kernels(bolder, tuning, cautious.memory)
+        other = _with_kernels(bolder.flow, tuning, cautious.memory)
         if other.memory.arena_bytes > arena_bytes:
             continue
         # What it saves goes to staged weights only if it would be slower without them.
         for most_bytes in sorted({other.memory.arena_bytes, arena_bytes}):
-            staged = other.staged(tuning, most_bytes)
-            if all_cycles(staged.calls, tuning) < all_cycles(best.calls, tuning):
-                return staged
+            if (staged := other.staged(tuning, most_bytes)).cycles(tuning) < best.cycles(tuning):
+                return bolder, staged
+    return fusing.cautious, best
+
+
+def _with_line_buffers(way: Way, best: Planned, tuning: Tuning) -> Planned:
+    """Depthwise and pointwise layers share them, in the shortest bands that cost next to nothing."""
+    most_bytes, most_cycles = (
+        (1 - LEAST_SAVING) * best.memory.arena_bytes,
+        (1 + MOST_EXTRA) * best.cycles(tuning),
+    )
+    for flow in separable_bands(way.apart):
+        if max(portable_needs(flow)) >= max(way.needs.values()):
+            continue
+        if (other := _with_kernels(flow, tuning).staged(tuning)).cycles(tuning) > most_cycles:
+            break
+        if other.memory.arena_bytes < min(most_bytes, best.memory.arena_bytes):
+            best = other
     return best
+
+
+def _restarting(call: Call, tuning: Tuning) -> int:
+    """The cycles that a band waits for code and weights, which the other layers' bands have pushed out."""
+    lines = CALLER_LINES + sum(
+        len(each.lines) for each in call.arguments.values() if isinstance(each, Routine)
+    )
+    weights = call.arguments.get("weights")
+    return (
+        CALLER_LINES
+        + tuning.refetching(lines)
+        + round(tuning.miss_wait * (weights.nbytes if isinstance(weights, np.ndarray) else 0))
+    )
 
 
 def _with_kernels(flow: Flow, tuning: Tuning, rival: MemoryPlan | None = None) -> Planned:
     """A kernel may take what its layer leaves free below the model's peak, and for speed a little more."""
     portable = {operation: operation.lower() for operation in flow.operations}
     needs = least_bytes(flow, portable)
-    apart = least_bytes(
-        flow, {each: [replace(call, leads={}) for call in calls] for each, calls in portable.items()}
-    )
+    apart = bytes_apart(flow, portable)
     spare = 0 if tuning.goal == "memory" else max(max(needs) // 8, LEAST_SPARE_BYTES)
     ceiling, tuning = max(needs) + spare, tuning.for_arena(max(needs))
     ceiling = min(ceiling, rival.arena_bytes - rival.state_bytes - ALIGNMENT) if rival else ceiling

@@ -1,7 +1,6 @@
 """Chooses kernels for operations that read or write some channels of wider pixels, which not every kernel can."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from cyclebook.compiler.dsp.depthwise import depthwise
 from cyclebook.compiler.dsp.plane_routine import Plane, plane_routine
@@ -20,8 +19,9 @@ from cyclebook.model.operators.strided import Strided
 STRIDING = {
     *("conv", "conv_float", "conv_float_tiled", "conv_float_m0", "depthwise_dsp", "depthwise_planes"),
     *("pool", "pool_dsp", "table", "lines"),
+    *("conv_m0", "dense_m0", "depthwise_m0"),
 }
-GATHERING = {"conv_dsp", "conv_m0", "conv_winograd"}
+GATHERING = {"conv_dsp", "conv_winograd"}
 SOME_ROOM = 2048
 
 
@@ -44,8 +44,6 @@ def quickest(
     chosen = fastest(operation, tuning, room, shared) or operation.lower()
     if not isinstance(operation, Strided) or not operation.has_shares:
         return chosen
-    if tuning.core == "m0plus" and operation.writes:
-        chosen = _priced_by_share(chosen, operation, tuning, room)
     variants = [chosen, *_depthwise_on_dsp(operation, tuning, room)]
     if not overlaps and tuning.goal == "speed":
         # Kernels count their lead against the room, and with wide pixels it is long. Here it costs nothing.
@@ -59,18 +57,6 @@ def quickest(
     ends = {"input": operation.source.of(operation.input), "output": operation.target.of(operation.output)}
     best = min(right, key=lambda calls: expected_cycles(calls, tuning), default=None)
     return [call.given(**ends) for call in best] if best else operation.lower()
-
-
-def _priced_by_share(calls: list[Call], operation: Strided, tuning: Tuning, room: int) -> list[Call]:
-    """Some estimates go by the size of the output, of which it writes only a part."""
-    output, share = operation.output, operation.target
-    narrow = replace(operation, output=output.like((output.size // share.pitch, share.count)), writes=None)
-    alike = fastest(narrow, tuning, room) or []
-    if [call.kernel for call in alike] != [call.kernel for call in calls]:
-        return calls
-    return [
-        replace(a, instructions=b.instructions, cycles=b.cycles) for a, b in zip(calls, alike, strict=True)
-    ]
 
 
 def _is_depthwise(conv: Convolution) -> bool:
