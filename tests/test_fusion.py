@@ -164,6 +164,19 @@ def test_for_memory_layers_share_line_buffers_and_add_no_macs(fast, board, strid
     assert result.memory.arena_bytes < 0.65 * 25 * 16 * 30
 
 
+@pytest.mark.parametrize("board", [H743, L4R5])
+def test_for_speed_layers_share_line_buffers_where_that_is_nearly_free(fast, board, tmp_path, monkeypatch):
+    network = Network()
+    wide = network.conv(network.input((1, 32, 32, 8)), 48, activation=RELU)
+    thin = network.conv(network.conv(wide, 48, (3, 3), (2, 2), groups=None), 16)
+    outputs = [network.conv(network.conv(thin, 24, (3, 3)), 24, (3, 3))]
+    fused = run(fast, network, outputs, tmp_path, board)
+    monkeypatch.setattr("cyclebook.compiler.planning.MOST_EXTRA", -1)
+    apart = run(fast, network, outputs, tmp_path, board)
+    assert fused.peak_sram_bytes < 0.85 * apart.peak_sram_bytes
+    assert fused.cycles < 1.02 * apart.cycles
+
+
 @pytest.mark.parametrize(("board", "toolchain", "dtype"), [*CASES, (H743, "zig", "float32")])
 def test_joins_splits_and_shuffles(fast, board, toolchain, dtype, tmp_path):
     network = Network(len(board + dtype), dtype)

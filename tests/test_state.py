@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import cyclebook
 from cyclebook import BadInput
 from cyclebook.model.files import load_model
 from networks import RELU, Network
@@ -86,6 +87,42 @@ def test_real_models_stream_up_to_their_global_layer(fast, model, hop, stop):
     result = fast.run(model, "nucleo_l4r5", stream=hop)
     assert {layer.name: layer.op for layer in result.layers}[result.stream.stopped_at] == stop
     assert result.verified == "exact"
+
+
+@pytest.mark.parametrize(
+    ("op", "same", "dtype", "hop", "kernel"),
+    [
+        ("MEAN", False, "int8", 1, "reduce"),
+        ("MEAN", True, "uint8", 7, "reduce"),
+        ("SUM", True, "int16", 3, "reduce"),
+        ("MEAN", True, "int8", 30, "mean_dsp"),
+        ("REDUCE_MAX", True, "int8", 4, "pool_dsp"),
+    ],
+)
+def test_a_reduction_over_time_never_copies_its_window(fast, op, same, dtype, hop, kernel, tmp_path):
+    network = Network(dtype=dtype)
+    x = network.conv(network.input((1, 60, 3, 2)), 10, (3, 3), same=same)
+    model = network.save(tmp_path / "m.tflite", network.mean(x, [1, 2], op=op))
+    inputs = windows(model, hop, 70)
+    streamed = fast.run(model, H743, inputs=inputs, stream=hop)
+    assert_same_arrays(streamed.outputs, fast.run(model, H743, inputs=inputs).outputs)
+    assert streamed.layers[1].kernel == kernel
+    assert streamed.layers[1].cycles < np.prod(x.shape) * (
+        0.5 if kernel == "reduce" else 2
+    )  # from running sums
+
+
+@pytest.mark.parametrize(("channels", "hop", "last"), [(8, 1, 1), (7, 5, 1), (8, 2, 3)])
+def test_a_causal_network_keeps_only_what_its_last_step_needs(fast, channels, hop, last, tmp_path):
+    x = cyclebook.start(200, 4).conv(channels)
+    for dilation in (1, 2, 4):
+        x = cyclebook.blocks.tcn(x, channels, dilation=dilation)
+    cyclebook.Network(x.steps(200 - last, 200).flatten().dense(3)).save(model := tmp_path / "m.tflite")
+    inputs = windows(model, hop, 50)
+    streamed = fast.run(model, H743, inputs=inputs, stream=hop)
+    assert_same_arrays(streamed.outputs, fast.run(model, H743, inputs=inputs).outputs)
+    assert streamed.stream.state_bytes < 80 * channels
+    assert streamed.stream.saving > 60 / (hop + 1)
 
 
 def test_a_stream_takes_hops_as_its_samples(fast, tmp_path):

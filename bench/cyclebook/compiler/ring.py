@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cyclebook.model.call import Call
+from cyclebook.model.call import Call, Type, type_of
 from cyclebook.model.graph import Operation
+from cyclebook.model.operators.reduce import Reduce
 from cyclebook.model.tensor import Array, Tensor
 
 HEADER_BYTES = 4
@@ -50,3 +51,31 @@ class RingRead(Operation):
     def lower(self) -> list[Call]:
         assert isinstance(self.input, Ring)
         return self.input.copying(self.output, False, self.input.nbytes - HEADER_BYTES + self.from_end)
+
+
+@dataclass(eq=False)
+class RingSum(Operation):
+    """Brings each channel's sum over a ring up to date, just before `write` replaces some columns."""
+
+    write: RingWrite
+
+    def lower(self) -> list[Call]:
+        (ring, columns), write = self.inputs, self.write
+        params = {"size": ring.nbytes - HEADER_BYTES, "advance": write.advance, "first": write.first}
+        params |= {"count": columns.nbytes, "channels": self.output.size, "type": type_of(columns)}
+        arguments = {"state": ring, "columns": columns, "sums": self.output}
+        return [Call("ring_sum", params, arguments, 20 + 7 * columns.size)]
+
+
+@dataclass(eq=False)
+class FromSums(Operation):
+    """Finishes a mean or a sum from the sums of its inputs, less their zero points."""
+
+    whole: Reduce
+
+    def lower(self) -> list[Call]:
+        (call,) = self.whole.lower()
+        params = {**call.params, "first": 1, "in_type": Type.INT32, "in_zero": 0}
+        return [
+            Call(call.kernel, params, {"input": self.input, "output": self.output}, 20 * self.output.size)
+        ]

@@ -2,7 +2,7 @@
 
 Time is the first axis of a tensor that is longer than 1, so a column is a run of bytes. After each hop a tensor
 needs its newest columns computed, and those at either end that padding reaches. The rest are in a ring, if any
-later layer wants them.
+later layer wants them. Columns that no later layer wants are not computed.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,11 +12,15 @@ import numpy as np
 
 from cyclebook.compiler.parts import Span, part_of, taking
 from cyclebook.compiler.passes.flow import Flow, is_reshape
-from cyclebook.compiler.ring import RingRead, RingWrite, new_ring
+from cyclebook.compiler.ring import HEADER_BYTES, FromSums, RingRead, RingSum, RingWrite, new_ring
 from cyclebook.compiler.stream_rules import Rule, Timeline, rule_for
 from cyclebook.errors import BadInput
 from cyclebook.model.graph import Graph, Operation, View
+from cyclebook.model.operators.rearrange import Rearrange
+from cyclebook.model.operators.reduce import Reduce, Reduction
 from cyclebook.model.tensor import Array, Tensor, value_of
+
+MOST_FRESH = 0.25  # of a window; with more, adding it all up again is quicker than a running sum
 
 Values = Mapping[Tensor, Array]
 
@@ -38,12 +42,25 @@ class _History:
     fresh: dict[Span, Tensor] = field(default_factory=dict)
     wanted: list[Span] = field(default_factory=list)
     ring: Tensor | None = None
+    sums: dict[Reduce, Tensor] = field(default_factory=dict)  # over the ring, for those readers
+
+    def __post_init__(self) -> None:
+        self.columns = self.timeline.fresh  # to compute after a hop
 
     @property
     def spans(self) -> list[Span]:
-        return [
-            (first * self.timeline.width, last * self.timeline.width) for first, last in self.timeline.fresh
-        ]
+        return [(first * self.timeline.width, last * self.timeline.width) for first, last in self.columns]
+
+    def leave_out_unwanted(self) -> None:
+        """A ring needs all of the newest columns, which later hops will want."""
+        width, newest = self.timeline.width, [] if self.kept_from is None else self.columns[-1:]
+        wanted = [(low // width, -(-high // width)) for low, high in self.wanted]
+        needed = []
+        for first, last in self.columns[: len(self.columns) - len(newest)]:
+            if within := [(low, high) for low, high in wanted if low < last and high > first]:
+                lows, highs = zip(*within, strict=True)
+                needed.append((first, last) if newest else (min(lows), max(highs)))
+        self.columns = needed + newest
 
     def fresh_around(self, span: Span) -> Span | None:
         return next((each for each in self.spans if each[0] <= span[0] and span[1] <= each[1]), None)
@@ -86,6 +103,8 @@ class _Streamer:
             self._plan(operation)
         for tensor in flow.outputs:
             self._want(tensor, (0, tensor.size))
+        for operation in reversed(flow.operations):
+            self._demand(operation)
 
     def stopped_at(self) -> int | None:
         blocked = (each for each in self.flow.operations if each not in self.rules and not each.is_view)
@@ -100,8 +119,7 @@ class _Streamer:
         self._remember(history, silence)
         for operation in self.flow.operations:
             if operation not in self.rules:
-                inputs = [self._whole(tensor, operation.layer) for tensor in operation.inputs]
-                self.operations.append(replace(operation, inputs=inputs))
+                self.operations.append(self._unstreamed(operation))
             elif not is_reshape(operation):
                 self._compute(operation, silence)
         outputs = [self._whole(tensor, self.flow.operations[-1].layer) for tensor in self.flow.outputs]
@@ -112,17 +130,42 @@ class _Streamer:
         known = [timeline for timeline in timelines if timeline]
         rule = rule_for(operation, known) if known and len(known) == len(timelines) else None
         if rule is None:
-            for tensor in operation.activations:
-                self._want(tensor, (0, tensor.size))
             return
         self.rules[operation], self.timelines[operation.output] = rule, rule.timeline
         if is_reshape(operation):  # the same bytes, so the same history
             self.histories[operation.output] = self.histories[operation.input]
             return
         self.histories[operation.output] = _History(operation.output, rule.timeline, operation.layer)
-        for columns in rule.timeline.fresh:
-            for tensor, span in zip(operation.activations, rule.needs(*columns), strict=True):
-                self._want(tensor, span)
+
+    def _demand(self, operation: Operation) -> None:
+        """All that read its output have said what they want."""
+        if operation not in self.rules:
+            for tensor in operation.activations:
+                self._want(tensor, _slice_of(operation) or (0, tensor.size))
+        elif not is_reshape(operation):
+            (history := self.histories[operation.output]).leave_out_unwanted()
+            for columns in history.columns:
+                for tensor, span in zip(
+                    operation.activations, self.rules[operation].needs(*columns), strict=True
+                ):
+                    self._want(tensor, span)
+
+    def _unstreamed(self, operation: Operation) -> Operation:
+        x, output, layer = operation.input, operation.output, operation.layer
+        history = self.histories.get(x)
+        if history and (span := _slice_of(operation)):
+            return View([self._fetch(x, span, layer)], output, layer=layer)
+        if (
+            history
+            and history.ring
+            and isinstance(operation, Reduce)
+            and _takes_any_order(operation, history)
+        ):
+            if operation in history.sums:
+                return FromSums([history.sums[operation]], output, operation, layer=layer)
+            self.operations.append(View([history.ring], turned := x.like(x.shape), HEADER_BYTES, layer=layer))
+            return replace(operation, inputs=[turned])
+        return replace(operation, inputs=[self._whole(tensor, layer) for tensor in operation.inputs])
 
     def _want(self, tensor: Tensor, span: Span) -> None:
         if tensor in self.histories:
@@ -130,7 +173,7 @@ class _Streamer:
 
     def _compute(self, operation: Operation, silence: Values) -> None:
         rule, history = self.rules[operation], self.histories[operation.output]
-        for columns, span in zip(rule.timeline.fresh, history.spans, strict=True):
+        for columns, span in zip(history.columns, history.spans, strict=True):
             needs = zip(operation.activations, rule.needs(*columns), strict=True)
             parts = iter([self._fetch(tensor, needed, operation.layer) for tensor, needed in needs])
             inputs = [next(parts) if tensor.data is None else tensor for tensor in operation.inputs]
@@ -147,6 +190,7 @@ class _Streamer:
         # In silence all the columns that padding does not reach are alike.
         column = value_of(history.tensor, silence).reshape(timeline.columns, -1)[timeline.left]
         history.ring = new_ring(column, timeline.columns - start // timeline.width)
+        history.sums = {each: _sums_over(each, column, timeline) for each in self._summing(history)}
         advance = timeline.hop * timeline.width * size
         for (first, last), part in history.fresh.items():
             if last > start:
@@ -154,8 +198,20 @@ class _Streamer:
                 write = RingWrite(
                     [part], history.ring, (first + skipped - start) * size, skipped * size, advance
                 )
+                for sums in history.sums.values():
+                    self.operations.append(RingSum([history.ring, part], sums, write, layer=history.layer))
                 self.operations.append(replace(write, layer=history.layer))
                 advance = 0
+
+    def _summing(self, history: _History) -> list[Reduce]:
+        """The readers that are quicker with a running sum."""
+        if sum(last - first for first, last in history.columns) > MOST_FRESH * history.timeline.columns:
+            return []
+        names = (tensor for tensor, other in self.histories.items() if other is history)
+        reductions = (
+            each for tensor in names for each in self.flow.readers[tensor] if isinstance(each, Reduce)
+        )
+        return [each for each in reductions if each.kind <= Reduction.SUM and _takes_any_order(each, history)]
 
     def _fetch(self, tensor: Tensor, span: Span, layer: int) -> Tensor:
         history, size = self.histories[tensor], tensor.dtype.itemsize
@@ -171,3 +227,33 @@ class _Streamer:
 
     def _whole(self, tensor: Tensor, layer: int) -> Tensor:
         return self._fetch(tensor, (0, tensor.size), layer) if tensor in self.histories else tensor
+
+
+def _slice_of(operation: Operation) -> Span | None:
+    """The one run of its input that it gives, if that is all it does."""
+    size = operation.output.size
+    if isinstance(operation, View):
+        first = operation.offset // operation.output.dtype.itemsize
+        return first, first + size
+    if type(operation) is Rearrange and len(operation.inputs) == len(operation.pieces) == 1:
+        taken, placed = operation.pieces[0].taken, operation.pieces[0].placed
+        if taken.is_packed and placed.is_packed and taken.size == size:
+            return taken.offset, taken.offset + size
+    return None
+
+
+def _takes_any_order(reduce: Reduce, history: _History) -> bool:
+    """Whether the order of the columns cannot matter to it, as it does to the rounding of floats."""
+    (call,), x = reduce.lower(), reduce.input
+    by_channel = (
+        call.params["first"] * call.params["middle"] == x.size and call.params["middle"] == reduce.output.size
+    )
+    suits = not x.is_float and reduce.kind <= Reduction.REDUCE_MIN
+    return by_channel and suits and history.timeline.width % reduce.output.size == 0
+
+
+def _sums_over(reduce: Reduce, column: Array, timeline: Timeline) -> Tensor:
+    """As state, for a ring that starts with that column in every place."""
+    steps = column.reshape(-1, reduce.output.size).astype(np.int32) - reduce.input.zero_point
+    initial = timeline.columns * steps.sum(axis=0, dtype=np.int32)
+    return Tensor("sums", initial.shape, initial.dtype, initial=initial)
