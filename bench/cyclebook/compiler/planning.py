@@ -30,6 +30,13 @@ class Planned(NamedTuple):
     def staged(self, tuning: Tuning, most_bytes: int = 0) -> "Planned":
         return Planned(self.flow, *stage_weights(*self, tuning, most_bytes or self.memory.arena_bytes))
 
+    def staged_within(self, tuning: Tuning, most_bytes: int, most_cycles: int) -> "Planned | None":
+        """If it can keep to both. Its arena grows for staged weights only if it would be too slow otherwise."""
+        if self.memory.arena_bytes > most_bytes:
+            return None
+        tries = (self.staged(tuning, nbytes) for nbytes in sorted({self.memory.arena_bytes, most_bytes}))
+        return next((each for each in tries if each.cycles(tuning) <= most_cycles), None)
+
     def cycles(self, tuning: Tuning) -> int:
         in_bands = (call for each, calls in self.calls.items() if isinstance(each, Banded) for call in calls)
         return all_cycles(self.calls, tuning) + sum(_restarting(call, tuning) for call in in_bands)
@@ -52,31 +59,26 @@ def planned(flow: Flow, tuning: Tuning) -> Planned:
 def _with_fewest_copies(fusing: Fusing, tuning: Tuning) -> tuple[Way, Planned]:
     """Fewer are welcome only if they leave the arena no larger, and the whole quicker."""
     cautious = _with_kernels(fusing.cautious.flow, tuning)
-    best, arena_bytes = cautious.staged(tuning), cautious.memory.arena_bytes
+    best = cautious.staged(tuning)
     for bolder in fusing.with_fewer_copies(cautious.allowances):
         other = _with_kernels(bolder.flow, tuning, cautious.memory)
-        if other.memory.arena_bytes > arena_bytes:
-            continue
-        # What it saves goes to staged weights only if it would be slower without them.
-        for most_bytes in sorted({other.memory.arena_bytes, arena_bytes}):
-            if (staged := other.staged(tuning, most_bytes)).cycles(tuning) < best.cycles(tuning):
-                return bolder, staged
+        if found := other.staged_within(tuning, cautious.memory.arena_bytes, best.cycles(tuning) - 1):
+            return bolder, found
     return fusing.cautious, best
 
 
 def _with_line_buffers(way: Way, best: Planned, tuning: Tuning) -> Planned:
     """Depthwise and pointwise layers share them, in the shortest bands that cost next to nothing."""
-    most_bytes, most_cycles = (
-        (1 - LEAST_SAVING) * best.memory.arena_bytes,
-        (1 + MOST_EXTRA) * best.cycles(tuning),
-    )
+    most_bytes = int((1 - LEAST_SAVING) * best.memory.arena_bytes)
+    most_cycles = int((1 + MOST_EXTRA) * best.cycles(tuning))
     for flow in separable_bands(way.apart):
         if max(portable_needs(flow)) >= max(way.needs.values()):
             continue
-        if (other := _with_kernels(flow, tuning).staged(tuning)).cycles(tuning) > most_cycles:
+        other = _with_kernels(flow, tuning)
+        if found := other.staged_within(tuning, most_bytes, most_cycles):
+            best, most_bytes = found, found.memory.arena_bytes - 1
+        elif other.memory.arena_bytes <= most_bytes:  # it is too slow, and shorter bands are slower
             break
-        if other.memory.arena_bytes < min(most_bytes, best.memory.arena_bytes):
-            best = other
     return best
 
 

@@ -17,9 +17,9 @@ from cyclebook.model.operators.strided import Strided
 
 # The kernels that go by the pitch of their pixels. Those that gather windows do so only in what they write.
 STRIDING = {
-    *("conv", "conv_float", "conv_float_tiled", "conv_float_m0", "depthwise_dsp", "depthwise_planes"),
-    *("pool", "pool_dsp", "table", "lines"),
-    *("conv_m0", "dense_m0", "depthwise_m0"),
+    *("conv", "conv_float", "pool", "table", "lines"),
+    *("conv_fpu", "depthwise_dsp", "depthwise_planes", "pool_dsp"),
+    *("conv_m0", "conv_float_m0", "dense_m0", "depthwise_m0"),
 }
 GATHERING = {"conv_dsp", "conv_winograd"}
 SOME_ROOM = 2048

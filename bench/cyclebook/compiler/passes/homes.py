@@ -5,6 +5,7 @@ in the first place, or is copied there. A place serves another channel once the 
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -102,14 +103,14 @@ def settle_join(join: Resident, lanes: list[Lane], freedom: Freedom) -> None:
     for source, move in best.moves.items():
         source.settle(best.home, *move)
     join.settle(best.home, best.first, best.order)
-    whole = {source for source, _ in lanes if len({c for s, c in lanes if s is source}) == source.channels}
     for place, (source, channel) in enumerate((lanes[n] for n in best.order), best.first):
         if source.spots[channel] != (best.home, place):
             join.copies.append((source.spots[channel], place - best.first))
             source.is_copied = True
+    taken = Counter(source for source, _ in set(lanes))
     # Later joins take from the copy of a whole tensor, so that the original can go.
     for (source, channel), spot in zip(lanes, join.spots, strict=True):
-        if source in whole and freedom == Freedom.ANY:
+        if taken[source] == source.channels and freedom == Freedom.ANY:
             source.spots[channel], join.is_copied = spot, True
             best.home.keep(spot[1], source.last_reads[channel])
 
