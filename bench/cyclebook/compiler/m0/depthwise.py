@@ -10,9 +10,9 @@ from functools import cache
 
 import numpy as np
 
-from cyclebook.compiler.m0.scaling import Channels, Scaling, as_words
-from cyclebook.compiler.m0.thumb import LOW, Cursor, Thumb, listed, signed_byte, with_routine
-from cyclebook.compiler.m0.tiles import take_apart
+from cyclebook.compiler.m0.scaling import Channels, Scaling
+from cyclebook.compiler.m0.thumb import LOW, Cursor, Thumb, listed, packed_bytes, signed_byte, with_routine
+from cyclebook.compiler.m0.tile_routine import take_apart
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Arguments, Call, Routine, Scratch
 from cyclebook.model.operators.convolution import Convolution
@@ -64,10 +64,12 @@ def depthwise(conv: Convolution, channels: Channels, tuning: Tuning, room: int) 
     if conv.batches > 1 or conv.pool_taps > 1 or conv.window.taps > MOST_TAPS:
         return
     # With a weight of -128, two products can add up to one more than a half holds.
-    weights = channels.weights.astype(np.int8 if abs(channels.weights).max() < 128 else np.int16)
-    bias = channels.bias + (conv.input.dtype == np.uint8) * 128 * channels.weights.sum(axis=1)
-    stream, window, pixel = as_words(bias, weights, channels.constants), conv.window, conv.pixel_bytes[1]
-    kind = channels.scaling, conv.input.dtype.itemsize == 1, weights.itemsize
+    rows, weight_size = channels.weights, 1 if abs(channels.weights).max() < 128 else 2
+    halves = np.pad(rows, ((0, 0), (0, rows.shape[1] % 2))).astype("<i2", order="C").view("<u4")
+    bias = channels.bias + (conv.input.dtype == np.uint8) * 128 * rows.sum(axis=1)
+    words = [bias, packed_bytes(rows) if weight_size == 1 else halves, channels.constants]
+    stream, window, pixel = np.column_stack(words).astype(np.uint32).ravel(), conv.window, conv.pixel_bytes[1]
+    kind = channels.scaling, conv.input.dtype.itemsize == 1, weight_size
     upright = Plane(window, False, (window.out[1] * pixel, pixel), *kind, window.out[0])
     turned_window = Window(*(pair[::-1] for pair in astuple(window)))
     turned = Plane(turned_window, True, upright.steps[::-1], *kind, window.out[1])
@@ -82,8 +84,8 @@ def depthwise(conv: Convolution, channels: Channels, tuning: Tuning, room: int) 
             yield _call(conv, whole, stream, lead, tuning)
         elif alike and fits(2 * whole.nbytes, 0):
             yield _call(conv, whole, stream, 0, tuning, planes=2)
-    for rows in dict.fromkeys(-(-window.out[0] // bands) for bands in range(2, window.out[0] + 1)):
-        band, lead = replace(upright, rows=rows), window.band_lead(*conv.pixel_bytes, rows)
+    for height in dict.fromkeys(-(-window.out[0] // bands) for bands in range(2, window.out[0] + 1)):
+        band, lead = replace(upright, rows=height), window.band_lead(*conv.pixel_bytes, height)
         if fits(band.nbytes, lead):
             yield _call(conv, band, stream, lead, tuning)
             return

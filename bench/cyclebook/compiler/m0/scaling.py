@@ -79,8 +79,11 @@ class Channels:
 
     @classmethod
     def of(cls, conv: Convolution) -> Self | None:
+        return cls.of_sums(Sums.of(conv).simplified(), conv.input.zero_point, conv.output.dtype.itemsize)
+
+    @classmethod
+    def of_sums(cls, sums: Sums, input_zero: int, size: int) -> Self | None:
         """None for the few layers whose sums or scales are too large or too small."""
-        sums, size = Sums.of(conv).simplified(), conv.output.dtype.itemsize
         multipliers, shifts, point = sums.multipliers, -sums.shifts, 32 - 8 * size
         if not sums.rounds_twice:
             multipliers = np.minimum((multipliers + (1 << 15)) >> 16, 0x7FFF)
@@ -105,7 +108,7 @@ class Channels:
             lower,
             whole >> pieces * width << 8 | point - shifts,
         ]
-        bias = sums.bias - conv.input.zero_point * sums.weights.sum(axis=1) - lowest
+        bias = sums.bias - input_zero * sums.weights.sum(axis=1) - lowest
         scaling = Scaling(size, sums.zero, signed, sums.rounds_twice, pieces, width)
         return cls(sums.weights, bias, np.stack(constants, axis=1), scaling)
 
@@ -119,14 +122,3 @@ def _saturating(sums: Sums, multipliers: Array, places: Array) -> tuple[Array, A
     else:
         outputs = (found * multipliers >> places - 1) + 1 >> 1
     return (found[0], found[1]) if (outputs == wanted).all() else None
-
-
-def as_words(*columns: Array) -> Array:
-    """A row of 32-bit words for each channel, one after another. Narrower values are packed."""
-    packed = (
-        np.pad(each, ((0, 0), (0, -each.shape[1] % (4 // each.itemsize)))).copy("C").view("<u4")
-        if each.itemsize < 4
-        else each.astype(np.uint32)
-        for each in columns
-    )
-    return np.column_stack(list(packed)).ravel()

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from cyclebook.model.call import Call, Routine
+from cyclebook.model.tensor import Array
 
 JUMP_CYCLES = 5  # with the wait for the flash
 BRANCH_REACH = 120  # instructions, of a conditional branch
@@ -86,9 +89,9 @@ class Thumb:
 
     @contextmanager
     def loop(self, trips: float) -> Iterator[None]:
-        """Repeats the body until the comparison at its end finds equality. A very long one spoils r3."""
+        """Repeats the body until it ends with the zero flag set. A very long one spoils r3."""
         self.mark(top := self.new_label())
-        first, self._trips = len(self._lines), self._trips * trips
+        first, outside, self._trips = len(self._lines), self._trips, self._trips * trips
         yield
         if (length := len(self._lines) - first) < BRANCH_REACH:
             self.emit(f"bne {top}b")
@@ -101,7 +104,7 @@ class Thumb:
                 self.emit("mov r3, lr", f"bl {top}b")
             self.mark(done)
         self._cycles += self._trips * (JUMP_CYCLES - 1)
-        self._trips /= trips
+        self._trips = outside
 
     @contextmanager
     def steps(self, count: int, most: int, cursor: str, end: str) -> Iterator[Iterator[int]]:
@@ -139,12 +142,16 @@ def listed(*registers: str) -> str:
 
 
 def signed_byte(target: str, word: str, index: int) -> list[str]:
-    return [
-        [f"sxtb {target}, {word}"],
-        [f"sxth {target}, {word}", f"asrs {target}, #8"],
-        [f"lsls {target}, {word}, #8", f"asrs {target}, #24"],
-        [f"asrs {target}, {word}, #24"],
-    ][index]
+    """Each in turn, of a word that `packed_bytes` made. The two at its ends take one instruction."""
+    return [f"rev16 {word}, {word}"] * (index == 2) + [
+        f"asrs {target}, {word}, #24" if index % 2 else f"sxtb {target}, {word}"
+    ]
+
+
+def packed_bytes(rows: Array) -> Array:
+    """Each row as words."""
+    fours = np.pad(rows, ((0, 0), (0, -rows.shape[1] % 4))).astype(np.uint8).reshape(len(rows), -1, 4)
+    return np.ascontiguousarray(fours[..., [0, 2, 3, 1]]).view("<u4")[..., 0]
 
 
 def with_routine(call: Call, routine: Routine, calls: float) -> Call:

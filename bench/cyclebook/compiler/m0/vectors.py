@@ -8,8 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from cyclebook.compiler.m0.thumb import HIGH, LOW, Thumb, listed, signed_byte, with_routine
-from cyclebook.compiler.m0.tiles import take_apart
+from cyclebook.compiler.m0.thumb import HIGH, LOW, Thumb, listed, packed_bytes, signed_byte, with_routine
+from cyclebook.compiler.m0.tile_routine import take_apart
 from cyclebook.compiler.planes import scaling_on_m0
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Arguments, Call, Routine, Scratch
@@ -30,7 +30,7 @@ def by_vectors(conv: Convolution, tuning: Tuning) -> Call:
     depth, centred = rows.shape[1], rows - conv.weights.zero
     run = _longest_run(rows) if is_wide else depth
     lift = 0 if is_wide else -np.iinfo(conv.weights.filters.dtype).min
-    weights = _in_fours(np.pad(rows + lift, ((0, 0), (0, -depth % run))), conv.groups)
+    weights = _in_fours(np.pad(rows + lift, ((0, 0), (0, -depth % run))), conv.groups, is_wide)
     dtype = "int8" if conv.is_hybrid else conv.input.dtype.name
     routine = vector_routine(run, dtype, _unroll(tuning))
     padding = -depth % run * np.dtype(dtype).itemsize
@@ -104,10 +104,11 @@ def _longest_run(rows: Array) -> int:
     return int(-(-depth // runs))
 
 
-def _in_fours(rows: Array, groups: int) -> Array:
+def _in_fours(rows: Array, groups: int, signed: bool) -> Array:
     by_group = rows.astype(np.uint8).reshape(groups, -1, rows.shape[1])
     padded = np.pad(by_group, ((0, 0), (0, -by_group.shape[1] % CHANNELS), (0, 0)))
-    return np.frombuffer(padded.reshape(-1, CHANNELS, rows.shape[1]).transpose(0, 2, 1).tobytes(), "<u4")
+    fours = padded.reshape(-1, CHANNELS, rows.shape[1]).transpose(0, 2, 1).reshape(1, -1)
+    return packed_bytes(fours).ravel() if signed else np.frombuffer(fours.tobytes(), "<u4")
 
 
 @cache
