@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+import cyclebook
 from drawn import Dice
 from networks import RELU, Network
+from test_export import STRICT, gcc
 
 G0B1 = "nucleo_g0b1"
 BUILDS = [{"toolchain": "zig"}, {"toolchain": "gcc"}, {"optimize": "size"}, {"optimize": "memory"}]
@@ -158,8 +160,9 @@ def test_integer_convolutions(fast, dtype, build, tmp_path):
         x = network.input((1, dice(2, 4, 6), dice(2, 6), dice(1, 3, 11, 37)))
         y = network.conv(x, dice(3, 5, 40), (dice(1, 3), dice(1, 3)), **dice.weighted())
         outputs.append(network.pool("MAX_POOL_2D", y, *[dice((1, 2), (2, 1), (2, 2))] * 2))
+        vector = network.input((1, dice(1, 2, 17, 18, 67)))
         outputs.append(
-            network.dense(network.input((1, dice(1, 2, 17, 18, 67))), dice(1, 6), **dice.weighted())
+            network.dense(vector, dice(1, 4, 6, 11), per_channel=dice(True, False), **dice.weighted())
         )
     used = kernels(run(fast, network, outputs, tmp_path, inputs=extremes(network), **build))
     assert used.count("conv_m0") + used.count("dense_m0") >= 7
@@ -223,9 +226,7 @@ def test_every_sum_is_scaled_as_the_reference_does_it(fast, dtype, tmp_path):
             entry.inputs[1] = network.tensor(filters.shape, scales, 0, "int8", filters, axis=0).index
             entry.inputs[2] = network.tensor([3], x.scale * scales, 0, sums, bias).index
     samples = network.random.integers(limits.min, limits.max + 1, (3, 128, 2, 2), dtype)
-    assert (
-        kernels(run(fast, network, outputs, tmp_path, inputs=[samples])).count("conv_m0") >= len(outputs) - 4
-    )
+    assert set(kernels(run(fast, network, outputs, tmp_path, inputs=[samples]))) <= {"conv_m0", "dense_m0"}
 
 
 def test_int16_sums_that_overflow_32_bits(fast, tmp_path):
@@ -253,3 +254,49 @@ def test_int8_matrix_products(fast, build, tmp_path):
         matrix_product(network, dice(1, 5), dice(1, 8, 19, 40), dice(1, 4, 11), *each) for each in turns
     ]
     assert "matmul_m0" in kernels(run(fast, network, outputs, tmp_path, inputs=extremes(network), **build))
+
+
+@pytest.mark.parametrize("build", BUILDS[:3], ids=str)
+def test_broadcast_arithmetic(fast, build, tmp_path):
+    network = Network(len(str(build)))
+    dice, outputs = Dice(network.random), []
+    for op in ("ADD", "SUB", "MUL", "MUL") * 3:
+        rows, length = dice((1, 67), (9, 8), (33, 10), (70, 1))
+        shapes = [(1, rows, length), (1, dice(1, rows), dice(1, length))][:: dice(1, -1)]
+        outputs.append(network.add(*map(network.input, shapes), dice.weighted()["activation"], op))
+    used = kernels(run(fast, network, outputs, tmp_path, inputs=extremes(network), **build))
+    assert min(used.count("add_linear"), used.count("binary_m0")) >= 4
+
+
+@toolchains
+def test_averages_and_means(fast, toolchain, tmp_path):
+    network = Network(len(toolchain))
+    dice, outputs = Dice(network.random), []
+    for kernel in ((2, 2), (3, 3), (1, 7), (15, 17), (16, 16)):
+        x, options = (
+            network.input((1, 17, 18, dice(1, 3))),
+            (dice(True, False), dice.weighted()["activation"]),
+        )
+        outputs.append(network.pool("AVERAGE_POOL_2D", x, kernel, (dice(2, 9), dice(3, 9)), *options))
+        outputs.append(network.mean(x, dice([1], [2], [1, 2], [3]), op=dice("MEAN", "SUM")))
+    used = kernels(run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=extremes(network)))
+    assert set(used) == {"average_m0", "mean_m0"}
+
+
+def test_exported_kernels_build_cleanly_and_two_copies_link_together(tmp_path):
+    network = Network()
+    outputs = []
+    for dtype in ("int8", "int16", "float32"):
+        network.dtype = dtype
+        x = network.input((1, 8, 8, 6))
+        outputs += [network.conv(x, 6, (3, 3), groups=groups) for groups in (1, 2, None)]
+        outputs += [network.dense(network.input((1, 9)), 5), matrix_product(network, 2, 3, 5)]
+        outputs += [network.add(x, x, op="MUL"), network.mean(x, [1, 2])]
+        outputs.append(network.pool("AVERAGE_POOL_2D", x, (3, 3), (2, 2)))
+    network.hybrid = True
+    outputs.append(network.conv(x, 6, (3, 3)))
+    for name, level in (("first", "-O0"), ("second", "-Os")):
+        export = cyclebook.export(network.save(tmp_path / f"{name}.tflite", *outputs), G0B1, tmp_path)
+        sources = [each for each in export.files if not each.endswith(".h")]
+        gcc(tmp_path, *export.flags, level, *STRICT, "-std=c99", "-c", *sources)
+    gcc(tmp_path, *export.flags, "-nostartfiles", "-e", "first_invoke", *tmp_path.glob("*.o"), "-o", "a.elf")

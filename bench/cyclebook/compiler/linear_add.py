@@ -10,7 +10,7 @@ from cyclebook.compiler.dsp.convolution import routine_call
 from cyclebook.compiler.dsp.scaling import Saturation, emit_store
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Arguments, Call, Routine, in_place
-from cyclebook.model.fixed_point import Clamp, clamp_params
+from cyclebook.model.fixed_point import Clamp
 from cyclebook.model.operators.binary import Arithmetic, Binary
 from cyclebook.model.tensor import Array
 
@@ -20,7 +20,7 @@ VALUES = np.arange(-128, 128)
 
 
 @dataclass(frozen=True)
-class _Line:
+class Line:
     a_factor: int
     b_factor: int
     offset: int
@@ -30,22 +30,10 @@ class _Line:
 def linear_add(add: Binary, tuning: Tuning) -> Call | None:
     a, b = add.inputs
     suits = add.kind in (Arithmetic.ADD, Arithmetic.SUB) and a.dtype == np.int8
-    # With no DSP extension, the factors must be multiples of 256 to need just one multiply.
-    step = 256 if tuning.core == "m0plus" else 16
-    if not suits or not FEWEST_ADDS <= a.size == b.size == add.output.size or not (line := _line(add, step)):
+    if not suits or not FEWEST_ADDS <= a.size == b.size == add.output.size or not (line := line_of(add, 16)):
         return None
     arguments: Arguments = {"a": a, "b": b, "output": add.output}
     leads = in_place(add.output, a, b)
-    if tuning.core == "m0plus":
-        factors = {"a_factor": line.a_factor >> 8, "b_factor": line.b_factor >> 8}
-        params = {
-            "count": a.size,
-            **factors,
-            "offset": line.offset,
-            "shift": line.shift,
-            **clamp_params(add.clamp),
-        }
-        return Call("add_linear", params, arguments, 16 * a.size, leads)
     call = routine_call(
         "add_dsp", _routine(line, a.size, Saturation.of(add.output, add.clamp), tuning), arguments
     )
@@ -58,7 +46,8 @@ def step_bounds(wanted: Array, clamp: Clamp, shift: int) -> tuple[Array, Array]:
     return floors, np.where(wanted < clamp[1], wanted + 1 << shift, 1 << 62)
 
 
-def _line(add: Binary, step: int) -> _Line | None:
+def line_of(add: Binary, step: int) -> Line | None:
+    """With factors that are multiples of `step`."""
     a, b = add.inputs
     factors = np.array([a.scale, b.scale if add.kind == Arithmetic.ADD else -b.scale]) / add.output.scale
     shift = min(int(np.floor(np.log2(2**30 / (256 * abs(factors).sum() + 256)))), 30)
@@ -76,12 +65,12 @@ def _line(add: Binary, step: int) -> _Line | None:
     sums = (tried[:, :1] * VALUES[near[0]] >> 8) + (tried[:, 1:] * VALUES[near[1]] >> 8)
     offsets = (floors[near] - sums).max(axis=1)
     works = np.flatnonzero((offsets < (ceilings[near] - sums).min(axis=1)) & (abs(offsets) < 1 << 30))
-    lines = (_Line(int(tried[n, 0]), int(tried[n, 1]), int(offsets[n]), shift) for n in works)
+    lines = (Line(int(tried[n, 0]), int(tried[n, 1]), int(offsets[n]), shift) for n in works)
     return next(lines, None)
 
 
 @cache
-def _routine(line: _Line, count: int, saturation: Saturation, tuning: Tuning) -> Routine:
+def _routine(line: Line, count: int, saturation: Saturation, tuning: Tuning) -> Routine:
     code = Code(tuning.core, "r3")
     sources, output = [Pointer("r0"), Pointer("r1")], Pointer("r2")
     *factors, offset = (code.constant(value) for value in (line.a_factor, line.b_factor, line.offset))

@@ -17,11 +17,11 @@ CB_KERNEL void cb_conv_hybrid_m0(const cb_conv_hybrid_m0_params *p, const cb_flo
         const float scale = cb_quantize_to_range(input, count, symmetric, quantized, &zero);
         CB_FOR_EACH_WINDOW(p, top, left) {
             const uint32_t *next = weights;
-            CB_FOR_EACH_GROUP(p, first, start) {
-                const int8_t *vector = cb_vector(p, quantized, CB_INT8, zero, top, left, first, patch);
+            CB_UNROLL(1) for (int32_t group = 0, c = 0; group < p->groups; group++) {
+                const int8_t *vector = cb_vector(p, quantized, CB_INT8, zero, top, left, group, patch);
                 const uint32_t excess = weight_zero * cb_lifted_total(vector, CB_INT8, length);
                 uint32_t sums[4];
-                CB_UNROLL(1) for (int32_t n = 0, c = start; n < p->out_channels / p->groups; n++, c++) {
+                CB_UNROLL(1) for (int32_t n = 0; n < p->out_channels / p->groups; n++, c++) {
                     if (n % 4 == 0)
                         routine(vector, next, (int8_t *)sums, 0), next += length;
                     const uint32_t sum = sums[n & 3] - excess - (uint32_t)(zero + 128) * (uint32_t)totals[c];

@@ -63,6 +63,8 @@ CB_INLINE void cb_gather_two(const cb_conv_params *p, struct cb_m0_window a, str
     const int in_rows = p->dilation_w == 1 && p->in_pitch == CB_M0_DEPTH(p) && p->kernel_w > 1;
     if (in_rows && (!padding || (cb_within(a.left, lefts) && cb_within(b.left, lefts))))
         cb_gather_runs(p, a, b, p->kernel_w, 0, padding, patch);
+    else if (!in_rows && CB_M0_DEPTH(p) < 8 && CB_IS_INSIDE(p, a.top, a.left) && CB_IS_INSIDE(p, b.top, b.left))
+        cb_gather_runs(p, a, b, 1, 0, 0, patch); /* the tests would take longer than so short a run */
     else
         cb_gather_runs(p, a, b, 1, padding != 0, padding, patch);
 }

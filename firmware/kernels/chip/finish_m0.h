@@ -41,4 +41,12 @@ CB_INLINE int32_t cb_finish_m0(const cb_conv_params *p, int32_t sum, int32_t mul
     return cb_clamp_m0(cb_shrink(sum, multiplier, -shift) + p->out_zero, (int32_t)p->low, (int32_t)p->high);
 }
 
+/* The same for a shift that is a constant. */
+CB_INLINE int8_t cb_to_int8_m0(int32_t sum, int32_t multiplier, int32_t shift, int32_t zero)
+{
+    if (shift >= 0)
+        return (int8_t)cb_clamp(cb_rescale(sum, multiplier, shift) + zero, INT8_MIN, INT8_MAX);
+    return (int8_t)cb_clamp_m0(cb_shrink(sum, multiplier, -shift) + zero, INT8_MIN, INT8_MAX);
+}
+
 #endif

@@ -17,13 +17,6 @@ CB_INLINE uint32_t cb_copy_line(const int8_t *from, int32_t step, int32_t count,
     return total;
 }
 
-CB_INLINE int8_t cb_matmul_finish(const cb_matmul_params *p, int32_t sum)
-{
-    if (p->shift >= 0)
-        return (int8_t)cb_clamp(cb_rescale(sum, p->multiplier, p->shift) + p->out_zero, INT8_MIN, INT8_MAX);
-    return (int8_t)cb_clamp_m0(cb_shrink(sum, p->multiplier, -p->shift) + p->out_zero, INT8_MIN, INT8_MAX);
-}
-
 /* The scratch holds the weights, then what each row of a adds through b's zero point, and then a copy of one row. */
 CB_KERNEL void cb_matmul_m0(const cb_matmul_m0_params *p, const int8_t *a, const int8_t *b, int8_t *output,
                             cb_word *scratch, cb_routine *routine)
@@ -51,7 +44,7 @@ CB_KERNEL void cb_matmul_m0(const cb_matmul_m0_params *p, const int8_t *a, const
                 const uint32_t excess = row_excess[row];
                 int8_t *to = output + row * p->columns + first;
                 CB_UNROLL(4) for (int32_t n = 0; n < columns; n++)
-                    to[n] = cb_matmul_finish(p, (int32_t)(sums[n] - excess - column_excess[n]));
+                    to[n] = cb_to_int8_m0((int32_t)(sums[n] - excess - column_excess[n]), p->multiplier, p->shift, p->out_zero);
             }
         }
         output += p->rows * p->columns;

@@ -16,11 +16,11 @@ CB_INLINE uint32_t cb_lifted_total(const int8_t *values, int32_t type, int32_t c
     return total;
 }
 
-/* The inputs of one group's sums, from channel `first` on: where they lie, or gathered if there is a `patch`. */
+/* The inputs of one group's sums: where they lie, or gathered if there is a `patch`. */
 CB_INLINE const int8_t *cb_vector(const cb_conv_params *p, const int8_t *image, int32_t type, int32_t zero, int32_t top,
-                                  int32_t left, int32_t first, int8_t *patch)
+                                  int32_t left, int32_t group, int8_t *patch)
 {
-    const int32_t depth = p->in_channels / p->groups, size = cb_size(type);
+    const int32_t depth = p->in_channels / p->groups, first = group * depth, size = cb_size(type);
     if (!patch)
         return image + ((top * p->in_w + left) * p->in_pitch + first) * size;
     int8_t *to = patch;
@@ -39,10 +39,5 @@ CB_INLINE const int8_t *cb_vector(const cb_conv_params *p, const int8_t *image, 
 
 /* The inputs of each sum. */
 #define CB_VECTOR_LENGTH(p) ((p)->kernel_h * (p)->kernel_w * (p)->in_channels / (p)->groups)
-
-/* Visits each group's first input and output channel. */
-#define CB_FOR_EACH_GROUP(p, first, start)                                                                   \
-    CB_UNROLL(1) for (int32_t first = 0, start = 0; first < (p)->in_channels;                                \
-                      first += (p)->in_channels / (p)->groups, start += (p)->out_channels / (p)->groups)
 
 #endif

@@ -9,17 +9,23 @@ typedef struct {
     int32_t run, in_pitch, out_pitch; /* so many values lie together, and the next run starts so far on */
 } cb_table_params;
 
+#ifdef __ARM_ARCH_6M__
+#define CB_TABLE_BATCH 4 /* it has no registers for more */
+#else
+#define CB_TABLE_BATCH 8
+#endif
+
 CB_INLINE void cb_table_run(const cb_table_params *p, const uint8_t *input, const uint8_t *table, uint8_t *output)
 {
     int32_t i = 0;
     /* Loads that follow each other overlap, and a store between them would keep them apart. */
-    for (; p->channels == 1 && i + 8 <= p->run; i += 8) {
-        uint8_t results[8];
-        CB_UNROLL(8) for (int32_t j = 0; j < 8; j++)
+    for (; p->channels == 1 && i + CB_TABLE_BATCH <= p->run; i += CB_TABLE_BATCH) {
+        uint8_t results[CB_TABLE_BATCH];
+        CB_UNROLL(8) for (int32_t j = 0; j < CB_TABLE_BATCH; j++)
             results[j] = input[i + j];
-        CB_UNROLL(8) for (int32_t j = 0; j < 8; j++)
+        CB_UNROLL(8) for (int32_t j = 0; j < CB_TABLE_BATCH; j++)
             results[j] = table[results[j]];
-        CB_UNROLL(8) for (int32_t j = 0; j < 8; j++)
+        CB_UNROLL(8) for (int32_t j = 0; j < CB_TABLE_BATCH; j++)
             output[i + j] = results[j];
     }
     for (; i < p->run; i += p->channels)

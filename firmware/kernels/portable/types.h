@@ -100,6 +100,11 @@ CB_INLINE void cb_put_saturated(void *array, int32_t type, int32_t i, int32_t va
 
 CB_INLINE float cb_clamp_float(float value, float low, float high)
 {
+#if defined(__ARM_EABI__) && !defined(__ARM_FP) /* there a comparison is a call, which a ReLU can do without */
+    const union { float real[2]; uint32_t bits[2]; } as = {{value, low}};
+    if (!as.bits[1] && high == CB_INFINITY)
+        return as.bits[0] - 0x80000001 < 0x7F800000 ? 0 : value;
+#endif
     value = low > -CB_INFINITY && value < low ? low : value;
     return high < CB_INFINITY && value > high ? high : value;
 }

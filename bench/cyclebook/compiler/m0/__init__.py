@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cyclebook.compiler.linear_add import linear_add
-from cyclebook.compiler.m0 import floats, vectors
+from cyclebook.compiler.m0 import floats, pools, vectors
 from cyclebook.compiler.m0.depthwise import depthwise
+from cyclebook.compiler.m0.elementwise import elementwise
 from cyclebook.compiler.m0.scaling import Channels
 from cyclebook.compiler.m0.tiles import tiled
 from cyclebook.compiler.planes import planes_on_m0
@@ -16,6 +16,10 @@ from cyclebook.model.graph import Operation
 from cyclebook.model.operators.binary import Binary
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.matmul import MatrixProduct
+from cyclebook.model.operators.pooling import Pool
+from cyclebook.model.operators.reduce import Reduce
+
+FEW_CHANNELS = 64  # whose scaling takes no more flash than the code of an unrolled step
 
 
 def variants(operation: Operation, tuning: Tuning, room: int, shared: bool) -> Iterator[list[Call]]:
@@ -24,7 +28,7 @@ def variants(operation: Operation, tuning: Tuning, room: int, shared: bool) -> I
         yield from planes_on_m0(operation, tuning, room)
         calls += _integer_convolutions(operation, tuning, room, shared)
     elif isinstance(operation, Convolution) and operation.is_hybrid:
-        calls.append(_by_vectors(operation, tuning))
+        calls.append(None if _has_lone_channels(operation) else vectors.hybrid(operation, tuning))
     elif isinstance(operation, Convolution):
         calls.append(floats.convolution(operation, tuning))
     elif isinstance(operation, MatrixProduct) and operation.output.is_float:
@@ -32,7 +36,11 @@ def variants(operation: Operation, tuning: Tuning, room: int, shared: bool) -> I
     elif isinstance(operation, MatrixProduct) and operation.output.dtype == np.int8:
         calls.append(vectors.product(operation, tuning, room))
     elif isinstance(operation, Binary):
-        calls.append(linear_add(operation, tuning))
+        calls.append(elementwise(operation, tuning))
+    elif isinstance(operation, Pool):
+        calls.append(pools.average(operation, tuning))
+    elif isinstance(operation, Reduce):
+        calls.append(pools.mean(operation))
     yield from ([call] for call in calls if call)
 
 
@@ -41,16 +49,18 @@ def _integer_convolutions(
 ) -> Iterator[Call | None]:
     if conv.weights.filters.itemsize > 1 or conv.output.dtype.itemsize > 2:  # as in an SVDF layer
         return
-    yield _by_vectors(conv, tuning)
+    # Scaling in a routine takes twice as many bytes of constants, and a tile keeps those among its weights.
+    for_size = tuning.goal == "size"
+    if not _has_lone_channels(conv):
+        yield vectors.dense(conv, tuning, frugal=for_size or (shared and conv.out_channels > FEW_CHANNELS))
     if conv.is_one_vector:
         return
-    # Scaling in a routine keeps its constants among the weights, and twice as many bytes of them.
-    channels = None if shared or tuning.goal == "size" else Channels.of(conv)
+    channels = None if for_size or shared else Channels.of(conv)
     yield tiled(conv, channels, tuning, room)
     if channels and conv.groups == conv.in_channels:
         yield from depthwise(conv, channels, tuning, room)
 
 
-def _by_vectors(conv: Convolution, tuning: Tuning) -> Call | None:
-    """A group of one channel would waste three quarters of the work and of the flash."""
-    return None if 1 < conv.groups == conv.out_channels else vectors.by_vectors(conv, tuning)
+def _has_lone_channels(conv: Convolution) -> bool:
+    """With one to a group, kernels that do four at a time would waste three quarters of the work and of the flash."""
+    return 1 < conv.groups == conv.out_channels

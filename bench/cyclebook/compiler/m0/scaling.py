@@ -11,7 +11,9 @@ from typing import Self
 import numpy as np
 
 from cyclebook.compiler.m0.thumb import Thumb, listed
+from cyclebook.compiler.planes import scaling_on_m0
 from cyclebook.compiler.ranges import Sums
+from cyclebook.model.call import Arguments
 from cyclebook.model.fixed_point import apply_multiplier
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.tensor import Array
@@ -24,7 +26,7 @@ class Scaling:
     """What the code must know. A channel's constants are in r4 to r7, r12 and, if `signed`, lr."""
 
     size: int  # of an output
-    zero: int
+    zero: int | None  # or its `offset` is a channel's last word
     signed: bool
     rounds_twice: bool
     pieces: int  # of the multiplier, besides the top one
@@ -35,11 +37,23 @@ class Scaling:
         """The bits below the output."""
         return 32 - 8 * self.size
 
+    @property
+    def words(self) -> int:
+        return 3 + self.signed + (self.zero is None)
+
+    @property
+    def offset(self) -> int:
+        """The zero point and a half."""
+        return 2 * (self.zero or 0) + 1 << self.point - 1
+
     def load(self, code: Thumb) -> None:
         """From the words at r1. It spoils r2 and r3."""
         code.emit(f"ldm r1!, {listed(*['r3'] * self.signed, 'r4', 'r5', 'r7')}")
         code.emit(*["mov lr, r3"] * self.signed, "lsrs r6, r7, #8")
-        code.constant("r3", 2 * self.zero + 1 << self.point - 1)
+        if self.zero is None:
+            code.emit("ldm r1!, {r3}")
+        else:
+            code.constant("r3", self.offset)
         if self.rounds_twice:
             code.emit("movs r2, #1", "lsls r2, r7", "lsrs r2, #1", "adds r3, r2")
         code.emit("mov r12, r3")
@@ -122,3 +136,14 @@ def _saturating(sums: Sums, multipliers: Array, places: Array) -> tuple[Array, A
     else:
         outputs = (found * multipliers >> places - 1) + 1 >> 1
     return (found[0], found[1]) if (outputs == wanted).all() else None
+
+
+def scaling_in_c(conv: Convolution, bias: Array) -> Arguments:
+    """What cb_finish_m0 takes, which suits any layer."""
+    multipliers, shifts, shrinks = scaling_on_m0(conv)
+    return {
+        "bias": bias,
+        "multipliers": multipliers.astype(np.int32),
+        "shifts": shifts.astype(np.int8),
+        "shrinks": shrinks,
+    }

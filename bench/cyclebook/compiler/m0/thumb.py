@@ -107,8 +107,8 @@ class Thumb:
         self._trips = outside
 
     @contextmanager
-    def steps(self, count: int, most: int, cursor: str, end: str) -> Iterator[Iterator[int]]:
-        """Unrolls `count` steps up to `most` times. Where they loop, `cursor` arrives at the register `end`."""
+    def steps(self, count: int, most: int, *test: str) -> Iterator[Iterator[int]]:
+        """Unrolls `count` steps up to `most` times. Where they loop, `test` sets the zero flag after the last."""
         trips = -(-count // most)
         each, entry = -(-count // trips), self.new_label()
         skipped = each * trips - count  # on the first trip
@@ -125,7 +125,7 @@ class Thumb:
             return
         with self.loop(count / each):
             yield unrolled()
-            self.emit(f"cmp {cursor}, {end}")
+            self.emit(*test)
 
     def finish(self, summary: str) -> Routine:
         self.emit(*[f"add sp, #{4 * len(self._slots)}"] * bool(self._slots), f"pop {listed(*LOW)}")

@@ -109,7 +109,7 @@ def _start(code: Thumb, tile: Tile, scaling: Scaling) -> None:
 def _sum(code: Thumb, tile: Tile) -> None:
     if tile.words > tile.unroll:
         code.emit(f"mov r12, {code.constant('r2', 4 * tile.words)}", "add r12, r1")
-    with code.steps(tile.words, tile.unroll, "r1", "r12") as steps:
+    with code.steps(tile.words, tile.unroll, "cmp r1, r12") as steps:
         for step in steps:
             code.emit("ldm r1!, {r2}")
             count = min(tile.inputs - 4 * step, 4)

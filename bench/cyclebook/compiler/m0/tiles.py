@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cyclebook.compiler.m0.scaling import Channels
+from cyclebook.compiler.m0.scaling import Channels, scaling_in_c
 from cyclebook.compiler.m0.thumb import packed_bytes, with_routine
 from cyclebook.compiler.m0.tile_routine import LIFT, PIXELS, Tile, tile_routine
-from cyclebook.compiler.planes import scaling_on_m0
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Arguments, Call, Scratch
 from cyclebook.model.operators.convolution import Convolution
@@ -37,7 +36,9 @@ def tiled(conv: Convolution, channels: Channels | None, tuning: Tuning, room: in
         )
         tile, weights = _stream(tile, channels)
     else:
-        weights, finishing = _for_c(conv, tile)
+        rows = conv.weights.filters.reshape(conv.out_channels, -1)
+        bias = conv.weights.bias - conv.input.zero_point * rows.sum(axis=1) - tile.lifted
+        weights, finishing = packed_bytes(rows), scaling_in_c(conv, bias.astype(np.int32))
     arguments: Arguments = {
         "input": conv.source.of(conv.input),
         "weights": weights.ravel(),
@@ -59,18 +60,6 @@ def _padding(conv: Convolution) -> Array | None:
     """What a run of inputs outside the image is read from."""
     length = conv.window.kernel[1] * conv.in_channels // conv.groups
     return np.full(length, conv.input.zero_point, conv.input.dtype) if conv.window.is_padded else None
-
-
-def _for_c(conv: Convolution, tile: Tile) -> tuple[Array, Arguments]:
-    rows = conv.weights.filters.reshape(conv.out_channels, -1)
-    bias = conv.weights.bias - conv.input.zero_point * rows.sum(axis=1) - tile.lifted
-    multipliers, shifts, shrinks = scaling_on_m0(conv)
-    return packed_bytes(rows), {
-        "bias": bias.astype(np.int32),
-        "multipliers": multipliers.astype(np.int32),
-        "shifts": shifts.astype(np.int8),
-        "shrinks": shrinks,
-    }
 
 
 def _stream(tile: Tile, channels: Channels) -> tuple[Tile, Array]:

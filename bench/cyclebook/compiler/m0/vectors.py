@@ -1,71 +1,93 @@
-"""Dense layers, integer matrix products, and convolution a pixel at a time: one vector against four channels.
+"""Dense layers, int8 matrix products, and convolution a pixel at a time: one vector against four channels."""
 
-A word of weights holds four channels'. For bytes, inputs and weights are both lifted to have no sign, and one multiply
-serves two channels: a register sums the products' upper halves, and another the whole words.
-"""
-
-from functools import cache
+from dataclasses import replace
 
 import numpy as np
 
-from cyclebook.compiler.m0.thumb import HIGH, LOW, Thumb, listed, packed_bytes, signed_byte, with_routine
-from cyclebook.compiler.m0.tile_routine import take_apart
-from cyclebook.compiler.planes import scaling_on_m0
+from cyclebook.compiler.m0.scaling import Channels, scaling_in_c
+from cyclebook.compiler.m0.thumb import packed_bytes, with_routine
+from cyclebook.compiler.m0.vector_routine import CHANNELS, Vector, all_outputs, four_sums
+from cyclebook.compiler.ranges import Sums
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Arguments, Call, Routine, Scratch
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.matmul import MatrixProduct
 from cyclebook.model.tensor import Array
 
-CHANNELS = 4
 MOST_PAIRS = 8  # of inputs in a loop
 # Instructions in C.
 PER_VALUE, PER_TAP, PER_CALL, PER_FINISH, PER_WIDE_FINISH = 4, 12, 10, 50, 130
 PER_QUANTIZED, PER_FLOAT_FINISH = 140, 190
 
 
-def by_vectors(conv: Convolution, tuning: Tuning) -> Call:
-    is_wide, pixels = conv.input.dtype == np.int16, conv.sums // conv.out_channels
-    rows = conv.weights.filters.reshape(conv.out_channels, -1).astype(np.int32)
-    depth, centred = rows.shape[1], rows - conv.weights.zero
-    run = _longest_run(rows) if is_wide else depth
-    lift = 0 if is_wide else -np.iinfo(conv.weights.filters.dtype).min
-    weights = _in_fours(np.pad(rows + lift, ((0, 0), (0, -depth % run))), conv.groups, is_wide)
-    dtype = "int8" if conv.is_hybrid else conv.input.dtype.name
-    routine = vector_routine(run, dtype, _unroll(tuning))
-    padding = -depth % run * np.dtype(dtype).itemsize
-    patch = None if _lies_in_a_row(conv) else Scratch(depth * np.dtype(dtype).itemsize + padding)
-    (portable,), calls = conv.lower(), pixels * len(weights) // run
-    in_c = PER_CALL * calls + pixels * conv.groups * depth * PER_VALUE * ((not is_wide) + bool(patch))
-    in_c += pixels * conv.groups * conv.window.taps * PER_TAP * bool(patch)
-    arguments: Arguments
-    if conv.is_hybrid:
-        arguments = {**portable.arguments, "weights": weights, "totals": centred.sum(axis=1).astype(np.int32)}
-        in_c += PER_QUANTIZED * conv.input.size + PER_FLOAT_FINISH * conv.sums
+def dense(conv: Convolution, tuning: Tuning, frugal: bool) -> Call:
+    """A `frugal` layer leaves scaling by channel to C, whose constants take less flash."""
+    sums, is_wide = Sums.of(conv), conv.input.dtype == np.int16
+    vector = Vector(sums.weights.shape[1], conv.input.dtype.name, _unroll(tuning))
+    zero = conv.input.zero_point - (not is_wide) * int(conv.input.limits[0])
+    channels = None if conv.pool_taps > 1 else Channels.of_sums(sums, zero, conv.output.dtype.itemsize)
+    alike = not np.ptp(conv.weights.scales)
+    scaling: Arguments
+    if channels and (alike or not frugal):
+        constants = _constants(channels, vector, conv.groups, alike)
+        scaling = {"bias": constants.ravel(), "multipliers": None, "shifts": None, "shrinks": 0}
+        scaling = {**scaling, "words": constants.shape[1]}
+        filters, finishing = conv.out_channels // conv.groups, 0
+        # With its zero point among the constants, one routine serves the steps of an unrolled layer.
+        routine = all_outputs(vector, filters, replace(channels.scaling, zero=None), alike)
     else:
-        multipliers, shifts, shrinks = scaling_on_m0(conv)
-        zero = conv.input.zero_point - (not is_wide) * int(conv.input.limits[0])
-        arguments = {
-            "input": portable.arguments["input"],
-            "weights": weights,
-            "bias": (conv.weights.bias - zero * centred.sum(axis=1)).astype(conv.weights.bias.dtype),
-            "multipliers": multipliers.astype(np.int32),
-            "shifts": shifts.astype(np.int8),
-            "output": portable.arguments["output"],
-            "shrinks": shrinks,
-            "run": run,
-        }
-        in_c += (PER_WIDE_FINISH if is_wide else PER_FINISH) * conv.sums
-    call = Call(
-        "conv_hybrid_m0" if conv.is_hybrid else "dense_m0",
-        conv.params(),
-        {**arguments, "patch": patch, "routine": routine},
-        in_c,
-        conv.leads,
-        overread=0 if patch else padding,
+        vector = replace(vector, depth=_longest_run(sums.weights)) if is_wide else vector
+        bias = conv.weights.bias - zero * sums.weights.sum(axis=1)
+        scaling = {**scaling_in_c(conv, bias.astype(conv.weights.bias.dtype)), "words": 0}
+        filters, finishing = CHANNELS, PER_WIDE_FINISH if is_wide else PER_FINISH
+        routine = four_sums(vector)
+    arguments = {"input": conv.source.of(conv.input), "weights": None, **scaling}
+    arguments |= {"run": vector.depth, "output": conv.target.of(conv.output)}
+    call = Call("dense_m0", conv.params(), arguments, finishing * conv.sums, conv.leads)
+    return _by_vectors(call, conv, vector, routine, filters, tuning)
+
+
+def hybrid(conv: Convolution, tuning: Tuning) -> Call:
+    rows, (portable,) = conv.weights.filters.reshape(conv.out_channels, -1), conv.lower()
+    totals = (rows.astype(np.int32) - conv.weights.zero).sum(axis=1, dtype=np.int32)
+    vector = Vector(rows.shape[1], "int8", _unroll(tuning))
+    in_c = PER_QUANTIZED * conv.input.size + PER_FLOAT_FINISH * conv.sums
+    call = replace(portable, kernel="conv_hybrid_m0", instructions=in_c).given(totals=totals)
+    return _by_vectors(call, conv, vector, four_sums(vector), CHANNELS, tuning)
+
+
+def _by_vectors(
+    call: Call, conv: Convolution, vector: Vector, routine: Routine, filters: int, tuning: Tuning
+) -> Call:
+    """Gives a call its weights, its patch, and a routine that does so many `filters`."""
+    rows, pixels = conv.weights.filters.reshape(conv.out_channels, -1), conv.sums // conv.out_channels
+    depth, size = rows.shape[1], np.dtype(vector.dtype).itemsize
+    runs, padding = -(-depth // vector.depth), -depth % vector.depth
+    lifted = rows.astype(np.int32) - vector.paired * np.iinfo(rows.dtype).min
+    weights = _in_fours(np.pad(lifted, ((0, 0), (0, padding))), conv.groups, signed=not vector.paired)
+    patch = None if _lies_in_a_row(conv) else Scratch((depth + padding) * size)
+    calls = runs * -(-conv.out_channels // conv.groups // filters)
+    per_vector = PER_CALL * calls + PER_VALUE * depth * (vector.paired + bool(patch))
+    per_vector += PER_TAP * conv.window.taps * bool(patch)
+    call = replace(
+        call.given(weights=weights, patch=patch, routine=routine),
+        instructions=call.instructions + pixels * conv.groups * per_vector,
+        overread=0 if patch else padding * size,
         waits=tuning.waits(weights.nbytes, pixels),
     )
-    return with_routine(call, routine, calls)
+    return with_routine(call, routine, pixels * conv.groups * calls)
+
+
+def _constants(channels: Channels, vector: Vector, groups: int, alike: bool) -> Array:
+    """The words of each group, as `all_outputs` reads them."""
+    zero = np.full(len(channels.bias), channels.scaling.offset)
+    rows = _filled(np.column_stack([channels.bias, channels.constants, zero]), groups)
+    starts = rows[:, :, 0][:, vector.places]
+    if vector.paired:
+        starts[:, ::2] += starts[:, 1::2] << 16
+    if alike:
+        return np.hstack([np.tile(rows[0, 0, 1:], (groups, 1)), starts.reshape(groups, -1)]).astype(np.uint32)
+    return np.hstack([starts, rows[:, :, 1:].reshape(len(rows), -1)]).reshape(groups, -1).astype(np.uint32)
 
 
 def product(matrices: MatrixProduct, tuning: Tuning, room: int) -> Call | None:
@@ -74,7 +96,7 @@ def product(matrices: MatrixProduct, tuning: Tuning, room: int) -> Call | None:
     scratch = Scratch(4 * (depth + rows) + depth * matrices.turn_a)
     if tuning.goal == "memory" and scratch.nbytes > room:
         return None
-    routine = vector_routine(depth, "int8", _unroll(tuning))
+    routine = four_sums(Vector(depth, "int8", _unroll(tuning)))
     count, blocks = matrices.output.size // (rows * columns), -(-columns // CHANNELS)
     copied = depth * (2 * columns + rows + rows * blocks * matrices.turn_a)
     in_c = count * (PER_VALUE * copied + PER_CALL * rows * blocks) + PER_FINISH * matrices.output.size
@@ -104,49 +126,14 @@ def _longest_run(rows: Array) -> int:
     return int(-(-depth // runs))
 
 
+def _filled(rows: Array, groups: int) -> Array:
+    """By fours, with rows of zeros to fill each group's last."""
+    by_group = rows.reshape(groups, -1, rows.shape[1])
+    return np.pad(by_group, ((0, 0), (0, -by_group.shape[1] % CHANNELS), (0, 0))).reshape(
+        -1, CHANNELS, rows.shape[1]
+    )
+
+
 def _in_fours(rows: Array, groups: int, signed: bool) -> Array:
-    by_group = rows.astype(np.uint8).reshape(groups, -1, rows.shape[1])
-    padded = np.pad(by_group, ((0, 0), (0, -by_group.shape[1] % CHANNELS), (0, 0)))
-    fours = padded.reshape(-1, CHANNELS, rows.shape[1]).transpose(0, 2, 1).reshape(1, -1)
+    fours = _filled(rows.astype(np.uint8), groups).transpose(0, 2, 1).reshape(1, -1)
     return packed_bytes(fours).ravel() if signed else np.frombuffer(fours.tobytes(), "<u4")
-
-
-@cache
-def vector_routine(depth: int, dtype: str, unroll: int) -> Routine:
-    """r0 is the inputs, r1 the weights, and r2 the place for the four sums."""
-    code, (pairs, odd) = Thumb(), divmod(depth, 2)
-    code.emit("mov lr, r2", "movs r2, #0", *(f"mov {each}, r2" for each in HIGH))
-    if pairs > unroll:
-        code.emit(f"mov r12, {code.constant('r2', 8 * pairs)}", "add r12, r1")
-    if dtype == "int16":
-        code.emit("movs r6, #0", "movs r7, #2")
-    else:
-        code.constant("r6", 0x00FF00FF)
-        code.emit("movs r7, #128")
-    if pairs:
-        with code.steps(pairs, unroll, "r1", "r12") as steps:
-            for _ in steps:
-                code.emit("ldm r1!, {r2, r3}")  # one read of the flash, where they are aligned
-                _products(code, dtype, "r2", 0)
-                _products(code, dtype, "r3", 1)
-                code.emit(f"adds r0, #{2 * np.dtype(dtype).itemsize}")
-    if odd:
-        code.emit("ldr r2, [r1]")
-        _products(code, dtype, "r2", 0)
-    paired = dtype != "int16"
-    for register, place in zip(LOW, (0, 2, 1, 3) if paired else range(CHANNELS), strict=True):
-        take_apart(code, place, register, paired)
-    code.emit("mov r0, lr", f"stm r0!, {listed(*LOW)}")
-    return code.finish(f"Four channels' sums of {depth} products")
-
-
-def _products(code: Thumb, dtype: str, word: str, index: int) -> None:
-    if dtype == "int16":
-        code.emit(f"ldrsh r4, [r0, {('r6', 'r7')[index]}]")
-        for channel, total in enumerate(HIGH):
-            code.emit(*signed_byte("r5", word, channel), "muls r5, r4", f"add {total}, r5")
-        return
-    code.emit(f"ldrb r4, [r0, #{index}]", *["eors r4, r7"] * (dtype == "int8"), f"lsrs r5, {word}, #8")
-    for two, wholes, uppers in ((word, "r8", "r9"), ("r5", "r10", "r11")):
-        code.emit(f"ands {two}, r6", f"muls {two}, r4", f"add {wholes}, {two}")
-        code.emit(f"lsrs {two}, #16", f"add {uppers}, {two}")
