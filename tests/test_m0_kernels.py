@@ -180,6 +180,10 @@ def test_depthwise_layers(fast, dtype, build, tmp_path):
         x, stride = network.input((1, *size, dice(2, 3, 6))), (dice(1, 1, 2), dice(1, 1, 2, 3))
         options = {"same": same, "groups": None, "activation": dice.weighted()["activation"]}
         outputs.append(network.conv(x, x.shape[3] * dice(1, 1, 2), kernel, stride, dilation, **options))
+    for block in ((1, 2), (2, 1), (2, 2), (4, 1)):
+        x = network.input((1, dice(4, 20), dice(2, 6, 14), dice(1, 3)))
+        y = network.conv(x, 3 * dice(1, 2), (dice(1, 3), dice(2, 3)), groups=None, activation=dice(0, RELU))
+        outputs.append(network.pool("MAX_POOL_2D", y, block, block))
     used = kernels(run(fast, network, outputs, tmp_path, inputs=extremes(network), **build))
     assert build.get("optimize") or used.count("depthwise_m0") >= 4
 

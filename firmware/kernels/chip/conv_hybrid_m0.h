@@ -13,19 +13,20 @@ CB_KERNEL void cb_conv_hybrid_m0(const cb_conv_hybrid_m0_params *p, const cb_flo
 {
     const int32_t count = p->in_h * p->in_w * p->in_channels, length = CB_VECTOR_LENGTH(p);
     const uint32_t weight_zero = (uint32_t)(p->weight_zero + 128);
-    for (int32_t batch = 0, zero; batch < p->batches; batch++, input += count) {
-        const float scale = cb_quantize_to_range(input, count, symmetric, quantized, &zero);
+    for (int32_t batch = 0; batch < p->batches; batch++, input += count) {
+        const struct cb_range range = cb_range_of(input, count, symmetric);
+        cb_quantize_in(range, input, count, quantized);
         CB_FOR_EACH_WINDOW(p, top, left) {
             const uint32_t *next = weights;
             CB_UNROLL(1) for (int32_t group = 0, c = 0; group < p->groups; group++) {
-                const int8_t *vector = cb_vector(p, quantized, CB_INT8, zero, top, left, group, patch);
+                const int8_t *vector = cb_vector(p, quantized, CB_INT8, range.zero, top, left, group, patch);
                 const uint32_t excess = weight_zero * cb_lifted_total(vector, CB_INT8, length);
                 uint32_t sums[4];
                 CB_UNROLL(1) for (int32_t n = 0; n < p->out_channels / p->groups; n++, c++) {
                     if (n % 4 == 0)
                         routine(vector, next, (int8_t *)sums, 0), next += length;
-                    const uint32_t sum = sums[n & 3] - excess - (uint32_t)(zero + 128) * (uint32_t)totals[c];
-                    *output++ = cb_conv_finish(p, (float)(int32_t)sum * scales[c] * scale, bias, 0, c);
+                    const uint32_t sum = sums[n & 3] - excess - (uint32_t)(range.zero + 128) * (uint32_t)totals[c];
+                    *output++ = cb_conv_finish(p, (float)(int32_t)sum * scales[c] * range.scale, bias, 0, c);
                 }
             }
         }

@@ -80,7 +80,8 @@ CB_KERNEL void cb_depthwise_m0(const cb_depthwise_m0_params *p, const int8_t *in
                                cb_word *plane, cb_routine *routine, int8_t *output)
 {
     const int32_t multiplier = p->out_channels / p->in_channels, size = cb_size(p->out_type);
-    CB_UNROLL(1) for (int32_t row = 0; row < p->out_h; row += p->band, output += p->band * p->out_w * p->out_pitch * size) {
+    const int32_t band_bytes = p->band * p->out_w / CB_POOL_TAPS(p) * p->out_pitch * size;
+    CB_UNROLL(1) for (int32_t row = 0; row < p->out_h; row += p->band, output += band_bytes) {
         const int32_t rows = cb_min(p->band, p->out_h - row), top = row * p->stride_h - p->pad_h;
         const int32_t height = (rows - 1) * p->stride_h + (p->kernel_h - 1) * p->dilation_h + 1;
         for (int32_t i = 0; CB_IS_PADDED(p) && i < p->planes * height * p->pitch; i++)

@@ -88,6 +88,11 @@ def take_apart(code: Thumb, pixel: int, target: str, paired: bool = True) -> Non
         code.emit(f"mov r2, {HIGH[pixel + 1]}", "lsls r2, #16", f"subs {target}, r2")
 
 
+def keep_larger(code: Thumb) -> None:
+    """Of r1 and r3, in r1. It spoils r2."""
+    code.emit("subs r3, r1", "asrs r2, r3, #31", "bics r3, r2", "adds r1, r3")
+
+
 def _start(code: Thumb, tile: Tile, scaling: Scaling) -> None:
     """Each sum begins as the bias. Where there are strays, the lowest bit of that and of each says if one follows."""
     if tile.paired and scaling.signed:
@@ -151,7 +156,7 @@ def _finish(code: Thumb, tile: Tile, scaling: Scaling) -> None:
         take_apart(code, output * tile.pooled, "r1", tile.paired)
         for pixel in range(output * tile.pooled + 1, (output + 1) * tile.pooled):
             take_apart(code, pixel, "r3", tile.paired)
-            code.emit("subs r3, r1", "asrs r2, r3, #31", "bics r3, r2", "adds r1, r3")  # the larger
+            keep_larger(code)
         scaling.apply(code)
         scaling.store(code, code.address(cursor, output * tile.pitch, scaling.size, "r2"))
     code.restore("r1", "weights")
