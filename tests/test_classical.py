@@ -188,3 +188,10 @@ def test_the_layers_are_timed_on_the_median_row(fast):
     forest = RandomForestClassifier(20, random_state=0).fit(rows, rows.sum(1) > 0)
     result = fast.run(forest, "nucleo_l4r5", inputs=rows[:9])
     assert sum(layer.cycles for layer in result.layers) == pytest.approx(result.cycles, rel=0.1)
+
+
+@pytest.mark.parametrize("family", ["full_forest", "histogram", "rbf"])
+def test_the_estimate_is_near_a_run(fast, family):
+    model, x = fitted(family, depth=8, features=12, count=300)
+    (cost,) = cyclebook.cost_of(model, M4)
+    assert cost.cycles == pytest.approx(fast.run(model, M4, inputs=x[:9].astype(np.float32)).cycles, rel=0.2)

@@ -1,12 +1,13 @@
 """What a run and an estimate have to know of a classical model: its rows, its labels and its worst case."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from cyclebook.board.schema import Board
-from cyclebook.compiler.program import Program
+from cyclebook.compiler.program import Program, constant_bytes
+from cyclebook.cost.work import Whole, usual_cycles, worst_cycles
 from cyclebook.errors import BadInput
 from cyclebook.model.call import Call
 from cyclebook.model.classical.build import ClassicalGraph
@@ -15,14 +16,6 @@ from cyclebook.model.classical.forest import Walk
 from cyclebook.model.classical.stages import PricedCall, Work
 from cyclebook.model.tensor import Array
 
-# Cycles for an instruction, and for an operation on floats and on doubles with its loads, by the kind of FPU.
-USUAL_INSTRUCTION = {"m0plus": 1.6, "m4": 1.3, "m33": 1.2, "m7": 0.9}
-FLOAT = {"none": 100, "single": 1.5, "double": 1}
-DOUBLE = {"none": 230, "single": 85, "double": 3}
-USUAL_MISSES = 0.5  # the share of the reads from flash that neither a cache nor the prefetch hides
-SLOWEST = 2.5  # an instruction or an operation, against its usual price
-LINE_FILL = 16  # cycles more for a Cortex-M7, which fetches a whole cache line over its bus
-CALL_INSTRUCTIONS = 20
 FLOAT_ROUTINE_BYTES, DOUBLE_ROUTINE_BYTES = 2000, 2200
 FEW_OPERATIONS = 24  # no more than comparing and converting a few scores, which the kernels do themselves
 LARGEST_FEATURE = 1e18  # its square is still a float32
@@ -73,7 +66,7 @@ def build_keys(program: Program) -> dict[str, Any]:
         return {}
 
     def cycles(works: Iterable[Work]) -> int:
-        return sum(_cycles(work, program.board, SLOWEST, 1) for work in works)
+        return sum(worst_cycles(work, program.board) for work in works)
 
     return {
         "class_only": program.graph.class_only,
@@ -90,16 +83,10 @@ def library_bytes(program: Program) -> int:
     return FLOAT_ROUTINE_BYTES * floats + DOUBLE_ROUTINE_BYTES * doubles
 
 
-def usual_cycles(calls: Iterable[Call], board: Board) -> int:
-    return sum(_cycles(call.usual, board, 1, USUAL_MISSES) for call in calls if isinstance(call, PricedCall))
+def cycles_by_step(program: Program) -> list[int]:
+    def work_of(calls: list[Call]) -> Work:
+        return reduce(Work.plus, (call.usual for call in calls if isinstance(call, PricedCall)), Work())
 
-
-def _cycles(work: Work, board: Board, slowness: float, misses: float) -> int:
-    wait = board.wait_states + 1
-    if board.core == "m7":
-        wait = 2 * wait + LINE_FILL if misses == 1 else 1
-    instructions = (work.instructions + CALL_INSTRUCTIONS) * USUAL_INSTRUCTION[board.core]
-    arithmetic = work.floats * FLOAT[board.fpu] + work.doubles * DOUBLE[board.fpu]
-    return round(
-        slowness * (instructions + arithmetic) + misses * wait * (work.flash_reads + CALL_INSTRUCTIONS)
-    )
+    tree_bytes = sum(each.nbytes or 0 for each in program.routines)
+    whole = Whole(work_of(program.calls), constant_bytes(program.calls), tree_bytes)
+    return [usual_cycles(work_of(step.calls), whole, program.board) for step in program.steps]

@@ -13,7 +13,7 @@ from cyclebook.cost.analytic import analyse
 from cyclebook.model.classical.build import ClassicalGraph
 from cyclebook.model.graph import Graph
 from cyclebook.results.records import BoardCostResult
-from cyclebook.study.classical import build_keys, library_bytes, usual_cycles
+from cyclebook.study.classical import build_keys, cycles_by_step, library_bytes
 from cyclebook.study.compile import compile_to_fit, options_for
 from cyclebook.study.fit import Demand, demands
 from cyclebook.study.latency.borrowing import SOFT_FLOAT_SLOWDOWN
@@ -38,7 +38,7 @@ def estimate_for(graph: Graph, board: Board, optimize: str, event: int | None) -
     table = None if isinstance(graph, ClassicalGraph) else table_for(board)
     footprint = cache(table.footprint if table else _classical_footprint)
     program, why_not, doubts = _compiled(graph, board, optimize, footprint)
-    by_step, warnings = _network_cycles(program, table) if table else (_classical_cycles(program), [])
+    by_step, warnings = _network_cycles(program, table) if table else (cycles_by_step(program), [])
     by_layer = [0] * len(graph.layers)
     for step, cycles in zip(program.steps, by_step, strict=True):
         by_layer[step.index] += cycles
@@ -106,10 +106,6 @@ def _classical_footprint(program: Program) -> Footprint:
         CLASSICAL_CODE_MARGIN + guessed,
         CLASSICAL_STACK_MARGIN,
     )
-
-
-def _classical_cycles(program: Program) -> list[int]:
-    return [usual_cycles(step.calls, program.board) for step in program.steps]
 
 
 def _network_cycles(program: Program, table: LatencyTable) -> tuple[list[int], list[str]]:

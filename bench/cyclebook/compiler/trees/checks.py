@@ -8,7 +8,7 @@ from cyclebook.model.classical.stages import Work
 # How far the checks lie from the first tree that could decide to the last, which has one too. Most rows are
 # decided early, and a check takes about as long as a tree or two.
 PLACES = (0.08, 0.25, 0.5)
-USUAL_PLACE = 0.25
+USUAL_PLACE = 0.35
 CHECK_STACK_BYTES = 56
 
 

@@ -7,7 +7,7 @@ from cyclebook.model.call import Argument
 from cyclebook.model.classical.forest import Walk, narrowest
 from cyclebook.model.classical.stages import PricedCall, Work, priced
 
-SPLIT_INSTRUCTIONS, TREE_INSTRUCTIONS = 20, 14
+SPLIT_INSTRUCTIONS, TREE_INSTRUCTIONS = 28, 18
 
 
 def indexed(walk: Walk) -> PricedCall | None:

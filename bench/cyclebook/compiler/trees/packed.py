@@ -93,7 +93,7 @@ def packed(walk: Walk) -> PricedCall:
     }
     usual, worst = (
         Work(SPLIT_INSTRUCTIONS * n + TREE_INSTRUCTIONS * len(trees), 0, 0, 3 * (n + len(trees)))
-        for n in (1.5 * forest.visits.sum(), sum(most for _, most in trees))
+        for n in (1.8 * forest.visits.sum(), sum(most for _, most in trees))
     )
     return priced(
         "trees_packed", params, arguments, *with_checks(walk, usual, worst, walk.trees + 1 - soonest)

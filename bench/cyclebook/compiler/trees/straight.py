@@ -19,6 +19,7 @@ from cyclebook.compiler.trees.checks import (
     with_checks,
     write_asking,
 )
+from cyclebook.compiler.trees.expected import expected_work
 from cyclebook.compiler.trees.forms import SHORT_REACH, Forms
 from cyclebook.compiler.trees.keys import KeyWriter
 from cyclebook.compiler.trees.leaves import LeafWriter
@@ -40,11 +41,11 @@ ALIGNED = 0.15  # branches in one inference, from which their target is aligned
 
 def straight(walk: Walk, tuning: Tuning) -> PricedCall:
     forest, features, trees = walk.forest, walk.input.size, walk.trees
-    visits, forms = float(forest.visits.sum()), Forms(walk, tuning)
+    forms = Forms(walk, tuning)
     writer = _Writer(walk, forms, tuning.core == "m0plus")
     lines, nbytes = writer.write()
     looks = features * (not forms.guards)
-    usual = Work(4.5 * visits + 4 * trees + 3 * looks + 30, 0, 0, 1.2 * visits + 2 * trees)
+    usual = expected_work(walk, forms, tuning.core == "m0plus")
     worst = Work(
         writer.longest + forms.copied + (40 if forms.keys or forms.lowest is not None else 20) * looks + 50,
         flash_reads=writer.longest / 2

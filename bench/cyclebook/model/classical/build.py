@@ -206,8 +206,11 @@ def _calibrated(chain: Chain, predictor: Predictor, head: Calibrated) -> Vector:
         starts = np.cumsum([0, *map(len, curves)]).astype(np.int32)
         tables: dict[str, Argument | Vector] = {"curves": words(knots), "starts": starts, "others": total}
         doubles = 2 * (int(np.diff(starts).max()).bit_length() + 14) if head.isotonic else 2
-        work = Work(80 * len(curves), (numeric.CURVE_FLOATS + 16) * len(curves), doubles * len(curves))
-        total = chain.both("calibrate", scores, classes, params, tables, work)
+        worst = Work().plus(Work(80, numeric.CURVE_FLOATS + 16, doubles), len(curves))
+        usual = (
+            Work().plus(Work(80, 12, 0.6 * doubles), len(curves)) if head.isotonic else worst
+        )  # mostly flat
+        total = chain.both("calibrate", scores, classes, params, tables, usual, worst=worst)
     assert total
     return total
 

@@ -32,7 +32,7 @@ class Summarise(Operation):
             }
         floats = 7 * steps + bins * (4 * octaves + 12) + 30 * octaves
         work = Work(
-            channels * (14 * steps + bins * (3 * octaves + 12)), channels * floats, 0, channels * bins
+            channels * (14 * steps + bins * (3 * octaves + 12)), 1.2 * channels * floats, 0, channels * bins
         )
         params = {"steps": steps, "channels": channels, "octaves": octaves}
         return [priced("window_features", params, arguments | {"output": self.output}, work)]

@@ -239,6 +239,6 @@ def sums(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler])
         "values": words(values, np.float32 if ensemble.single else np.float64) if classifies else None,
     }
     chain.open("sum", "TREE_SUM", scores)
-    work = Work(5 * trees + 12 * scores, 2 * scores, 0, trees + scores)
+    work = Work(6.5 * trees + 12 * scores, 2 * scores, 0, trees + scores)
     slow = Work((12 if ensemble.single else 400) * trees, trees * ensemble.single, scores, 2 * trees)
     return chain.both("tree_sums", Vector.given(leaves), scores, params, tables, work, slow=slow)

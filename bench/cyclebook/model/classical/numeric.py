@@ -5,6 +5,7 @@ the products' magnitudes. Each has a few half-ulps more, for the weights' roundi
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,7 +32,7 @@ OUTLIERS = 5  # a query may lie this many times as far out as any row, and still
 def scale(chain: Chain, x: Vector, centres: Array, factors: Array, layer: Layer, mode: Mode | None) -> Vector:
     params = {"least_error": 4 * HALF_ULP**2 * abs(centres * factors).max()}
     tables = split_weights(np.concatenate([centres, factors]))
-    work = Work(10 * x.count, 3 * x.count, 0, 2 * x.count)
+    work = Work(10 * x.count, 3.5 * x.count, 0, 2 * x.count)
     return chain.both("scaler", x, x.count, params, tables, work, layer=layer, mode=mode)
 
 
@@ -51,9 +52,16 @@ def linear(chain: Chain, x: Vector, dense: Dense, layer: Layer, mode: Mode | Non
     }
     bounded = (chain.mode if mode is None else mode) == Mode.BOUNDED
     tables["exponents"] = exponents.astype(np.int8) if bounded else None
-    floats = 2 * sizes.size + CURVE_FLOATS * outputs * curved + 4
-    work = Work(sizes.size + (4 * len(tiles) + 7 * bounded) * x.count + 8 * outputs, floats, 0, rows.size / 2)
-    return chain.both("linear", x, outputs, params, tables, work, layer=layer, mode=mode)
+    usual, worst = (
+        Work(
+            1.5 * products + (4 * len(tiles) + 7 * bounded) * x.count + 8 * outputs + 20 * bounded,
+            2 * products + CURVE_FLOATS * outputs * curved + 4,
+            flash_reads=(products + outputs) / 2,
+        )
+        for products in (sizes.size * (0.6 if x.rectified and outputs >= 4 else 1), sizes.size)
+    )
+    result = chain.both("linear", x, outputs, params, tables, usual, layer=layer, mode=mode, worst=worst)
+    return replace(result, rectified=dense.activation == Activation.RELU)
 
 
 def bayes(chain: Chain, x: Vector, model: Bayes, constants: Array) -> Vector:
@@ -67,7 +75,7 @@ def bayes(chain: Chain, x: Vector, model: Bayes, constants: Array) -> Vector:
         "least_error": 4 * HALF_ULP * abs(constants).max(),
     }
     worst = Work(5 * factors.size + 20 * classes, 4.25 * factors.size + 5 * classes + 10, 0, factors.size)
-    usual = Work(*(0.7 * each for each in worst))  # most classes are given up part of the way
+    usual = Work(*(0.95 * each for each in worst))  # some classes are given up part of the way
     return chain.both("bayes", x, classes, params, split_weights(table), usual, worst=worst)
 
 
@@ -93,10 +101,9 @@ def machine(chain: Chain, x: Vector, model: Machine) -> Vector:
         "total": np.bincount(pairs[owners].ravel(), abs(model.coefficients).ravel()).max(),
         "bias_error": 4 * HALF_ULP * abs(model.bias).max(),
     }
-    each = (
-        (3 if model.similarity == Similarity.RBF else 2) * x.count + 5 * others + CURVE_FLOATS + model.degree
-    )
-    work = Work(count * (2 * x.count + 14 * others + 20), count * each, 0, tiles.size / 2)
+    curve = model.degree if model.similarity == Similarity.POLY else CURVE_FLOATS
+    each = (3 if model.similarity == Similarity.RBF else 2) * x.count + 5 * others + curve + 2
+    work = Work(count * (1.7 * x.count + 14 * others + 20), count * each, 0, tiles.size / 2)
     return chain.both("svm", x, outputs, params, tables, work)
 
 
@@ -148,7 +155,7 @@ def neighbours(chain: Chain, x: Vector, model: Neighbours) -> Vector:
     }
     outputs = max(model.classes, 1)
     polling = 5 * features + 30 * model.k + 2 * outputs
-    usual = Work(2 * rows.size + 15 * len(rows), 0, polling + 2 * model.k * features, rows.size / 8)
+    usual = Work(2 * rows.size + 15 * len(rows), 0, 0.7 * (polling + 2 * model.k * features), rows.size / 4)
     worst = Work(
         24 * rows.size + 20 * room * len(rows), 0, polling + 6 * rows.size + model.k * len(rows), rows.size
     )

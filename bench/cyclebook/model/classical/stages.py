@@ -22,7 +22,8 @@ class Work(NamedTuple):
     instructions: float = 0
     floats: float = 0
     doubles: float = 0
-    flash_reads: float = 0  # of up to eight bytes, code or data
+    flash_reads: float = 0  # of up to eight bytes of data; in a worst case, of code too
+    jumps: float = 0  # in trees that are written out, and so to code that a cache may not hold
 
     def plus(self, other: "Work", times: float = 1) -> "Work":
         return Work(*(own + times * more for own, more in zip(self, other, strict=True)))
@@ -81,6 +82,7 @@ class Vector:
     fast: Tensor
     precise: Tensor
     raw: bool = False
+    rectified: bool = False  # so that many are zero, which a wide linear layer skips
     certain: bool = False  # the fast values have the order, and the ties, of the precise ones
     steps: int = 0  # if not zero, the floats that must lie between the two best for their order to be sure
 
@@ -173,7 +175,9 @@ class Chain:
         slow = slow or Work(3 * most.instructions, 0, 3 * most.floats, 3 * most.flash_reads)
         fast, precise = row(kernel, outputs + (mode == Mode.BOUNDED)), row(kernel, outputs, np.float64)
         if mode == Mode.PRECISE:
-            self.run(stage(call(mode, None, precise, work if work.doubles else slow, worst or slow)), layer)
+            self.run(
+                stage(call(mode, None, precise, *((work, most) if work.doubles else (slow, slow)))), layer
+            )
             return Vector(outputs, precise, precise)
         self.run(stage(call(mode, None, fast, work, worst)), layer)
         self.settling.append(

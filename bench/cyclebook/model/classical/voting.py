@@ -90,10 +90,14 @@ def votes(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler]
         },
         "error": error,
     }
-    usual = trees * float(np.average((shared_by + 1) * mixed, weights=weights))
-    usual_work, worst = (
-        Work(10 * (trees + n + 3 * classes), 0, 0, n / 2) for n in (usual, trees * form.longest)
-    )
+    if tally:
+        usual = Work(classes * (8 + 3 * len(tally.kept)), 0, 0, len(tally.kept))
+    elif form.dense:
+        usual = Work(trees * (1 + 1.6 * classes) + 8 * classes, 0, 0, usually_mixed * (1 + classes / 8))
+    else:
+        entries = trees * float(np.average(shared_by * mixed, weights=weights))
+        usual = Work(trees * (6 + 5 * mixed.any()) + 11 * entries + 6 * classes, 0, 0, 2.5 * usually_mixed)
+    worst = Work(10 * (trees * (1 + form.longest) + 3 * classes), classes, 0, trees * form.longest / 2)
     most = sum(int((tree.value[tree.left < 0] != 0).sum(1).max()) for tree in ensemble.trees)
     tables = {name: form.tables.get(name) for name in TABLES}
     chain.open("vote", "TREE_VOTE", classes)
@@ -107,7 +111,7 @@ def votes(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler]
         classes,
         params,
         tables,
-        usual_work,
+        usual,
         worst=worst,
         slow=slow,
     )
