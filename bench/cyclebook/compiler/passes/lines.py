@@ -19,10 +19,8 @@ from cyclebook.model.tensor import Array, Tensor
 SHIFT = 16  # as in lines.h
 FEWEST_VALUES = 64  # below this, finding the lines takes longer than they ever save
 FEWEST_PIXELS = 4  # over which to spread the loading of a channel's lines
-TILE_BYTES, TILE_PIXELS = (
-    8192,
-    (8, 64),
-)  # a tile is visited once for each channel, so it should stay in a cache
+TILE_BYTES = 8192  # a tile is visited once for each channel, so it should stay in a cache
+TILE_PIXELS = 8, 64  # the fewest and the most
 FAR = 1 << 40
 
 
@@ -63,15 +61,10 @@ class Lines(Table):
         channels = len(self.rows)
         in_pitch, out_pitch = self.pixel_bytes if self.has_shares else (channels, channels)
         pixels = self.output.size // out_pitch
-        tile = min(int(np.clip(TILE_BYTES // max(in_pitch, out_pitch) & ~3, *TILE_PIXELS)), pixels)
+        tile = min(int(np.clip(TILE_BYTES // channels & ~3, *TILE_PIXELS)), pixels)
         params = {
-            **{
-                "pixels": pixels,
-                "tile": tile,
-                "channels": channels,
-                "in_pitch": in_pitch,
-                "out_pitch": out_pitch,
-            },
+            **{"pixels": pixels, "tile": tile, "channels": channels},
+            **{"in_pitch": in_pitch, "out_pitch": out_pitch},
             **{"type": type_of(self.input), "stages": len(self.stages)},
             **self.stages[0].params("first"),
             **self.stages[-1].params("last"),
