@@ -28,7 +28,8 @@ def mixed_kernels(x):
 
 
 def reduction(x):
-    return concat(x.conv(6, 3, 2), x.depthwise(3, 2), x.pool(3, 2, padding="same"))
+    pools = (x.pool(3, 2, average=average, padding="same") for average in (False, True))
+    return concat(x.conv(6, 3, 2), x.depthwise(3, 2), *pools)
 
 
 def ghost(x):
