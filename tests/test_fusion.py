@@ -169,7 +169,7 @@ def test_for_speed_layers_share_line_buffers_where_that_is_nearly_free(fast, boa
     network = Network()
     wide = network.conv(network.input((1, 32, 32, 8)), 48, activation=RELU)
     thin = network.conv(network.conv(wide, 48, (3, 3), (2, 2), groups=None), 16)
-    outputs = [network.conv(network.conv(thin, 24, (3, 3)), 24, (3, 3))]
+    outputs = [network.conv(network.conv(thin, 24, (2, 4)), 24, (2, 4))]
     fused = run(fast, network, outputs, tmp_path, board)
     monkeypatch.setattr("cyclebook.compiler.planning.MOST_EXTRA", -1)
     apart = run(fast, network, outputs, tmp_path, board)
@@ -211,7 +211,7 @@ def test_a_split_before_pointwise_layers_copies_nothing(tmp_path):
 
 def with_room_to_spare(network):
     x = network.pool("AVERAGE_POOL_2D", network.input((1, 48, 48, 16)), (6, 6), (6, 6))
-    return network.conv(x, 32, (3, 3))
+    return network.conv(x, 32, (2, 4))  # for 3 x 3, Winograd would use the room
 
 
 @pytest.mark.parametrize("board", [L4R5, U575, G0B1])

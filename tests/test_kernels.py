@@ -77,7 +77,7 @@ def test_offsets_beyond_an_immediate_and_long_windows(fast, tmp_path):
     outputs = [
         network.conv(network.input((1, 2, 3, 4)), 1501),
         network.conv(network.input((1, 3, 3, 260)), 5, (3, 3)),
-        network.conv(network.input((1, 5, 70, 65)), 65, (3, 2), dilation=(2, 1), groups=None),
+        network.conv(network.input((1, 5, 70, 65)), 65, (2, 2), (1, 3), (2, 1), groups=None),
         network.dense(network.input((1, 9001)), 6),
     ]
     result = fast.run(network.save(tmp_path / "wide.tflite", *outputs), H743)

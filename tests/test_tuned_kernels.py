@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 
 import cyclebook
+from cyclebook.compiler.dsp.scaling import Channels, Form
+from cyclebook.compiler.ranges import Sums
+from cyclebook.model.files import load_model
+from cyclebook.model.fixed_point import apply_multiplier
 from drawn import Dice
-from networks import Network
+from networks import NONE, RELU, RELU6, Network
 from support import H743
 from test_export import STRICT, gcc
 
@@ -230,3 +234,52 @@ def test_gcc_has_no_warning_for_the_tuned_kernels(dtype, level, tmp_path):
         network.save(tmp_path / "m.tflite", *outputs), "nucleo_l4r5", tmp_path / "out"
     )
     gcc(tmp_path / "out", *exported.flags, level, *STRICT, "-std=c99", "-c", "m.c", "m_routines.S")
+
+
+@pytest.mark.parametrize(
+    ("board", "toolchain", "dtype"), [(H743, "gcc", "int8"), ("nucleo_l4r5", "zig", "int8")]
+)
+def test_winograd_from_bytes(fast, board, toolchain, dtype, tmp_path):
+    network = Network(len(board), dtype)
+    dice = Dice(network.random)
+    x = network.pool("MAX_POOL_2D", network.input((1, 40, 40, 36)), (4, 4), (4, 4))  # which leaves room
+    outputs = []
+    for _ in range(5):
+        y = network.conv(x, dice(30, 32, 41), stride=dice((1, 1), (1, 2), (2, 1)))
+        y = network.conv(y, dice(23, 24), (3, 3), same=dice(True, True, False), **dice.weighted())
+        outputs.append(network.pool("MAX_POOL_2D", y, (2, 2), (2, 2)) if dice(True, False) else y)
+    kernels = kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain)
+    assert kernels.count("conv_winograd_bytes") >= 3
+
+
+def scaled_on_chip(channels, number, sums):
+    """What a routine makes of one channel's sums, bias included, before it saturates them."""
+    multiplier, offset, *loss = channels.constants[number].tolist()
+    totals = sums - (sums < 0) * loss[0] if channels.scaling.form == Form.NUDGED else sums
+    assert abs(totals).max() < 1 << 31
+    return (totals * multiplier >> 32) + offset >> channels.scaling.shift
+
+
+@pytest.mark.parametrize(
+    ("activation", "form"), [(NONE, Form.NUDGED), (RELU, Form.UNBIASED), (RELU6, Form.UNBIASED)]
+)
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_cheaper_scaling_is_exact_for_every_sum(dtype, activation, form, tmp_path):
+    network, found = Network(activation, dtype), 0
+    x = network.input((1, 4, 4, 6))
+    outputs = [network.conv(x, 6, (1, 3), groups=None, activation=activation) for _ in range(12)]
+    for conv in load_model(network.save(tmp_path / "m.tflite", *outputs)).operations:
+        channels, sums = Channels.of(conv), Sums.of(conv).simplified()
+        channels = channels.unbiased(conv) or channels
+        found += channels.scaling.form == form
+        for n in range(6) if channels.scaling.form == form else ():
+            every = np.arange(sums.least[n], sums.most[n] + 1)
+            products = every - sums.bias[n] + conv.input.zero_point * sums.weights[n].sum()
+            if form == Form.UNBIASED:
+                gain = abs(channels.weights[n]).max() // max(abs(sums.weights[n]).max(), 1)
+                totals = gain * products + channels.constants[n, 0]
+            else:
+                totals = 256 * products + channels.bias[n]
+            wanted = apply_multiplier(every, sums.multipliers[n], sums.shifts[n]) + sums.zero
+            assert (scaled_on_chip(channels, n, totals).clip(*conv.clamp) == wanted.clip(*conv.clamp)).all()
+    assert found >= 2 or (dtype, form) == ("uint8", Form.NUDGED)  # its one scale has one shift already

@@ -42,12 +42,15 @@ class Pointer:
         return (f"turn of {self.register}",) if self.in_order else ()
 
 
-def unrolling(steps: int, room: int) -> tuple[int, int, int]:
-    """Steps before a loop, its trips, and the steps in each: the fewest trips with code for `room` steps."""
+def unrolling(steps: int, room: int, peeled: bool = True) -> tuple[int, int, int]:
+    """Steps before a loop, its trips, and the steps in each: the fewest trips with code for `room` steps.
+
+    If the first step differs from the others it is `peeled`, and comes before the loop.
+    """
     room = max(room, 2)
     if steps <= room:
         return steps, 0, 0
-    loops = (((steps - 1) // unroll, unroll) for unroll in range(room - 1, 0, -1))
+    loops = (((steps - peeled) // unroll, unroll) for unroll in range(room - peeled, 0, -1))
     return next((steps - n * each, n, each) for n, each in loops if steps - n * each + each <= room)
 
 

@@ -40,7 +40,7 @@ def linear_add(add: Binary, tuning: Tuning) -> Call | None:
     return replace(call, leads=leads, overread=-a.size % 4)
 
 
-def step_bounds(wanted: Array, clamp: Clamp, shift: int) -> tuple[Array, Array]:
+def _step_bounds(wanted: Array, clamp: Clamp, shift: int) -> tuple[Array, Array]:
     """The least sum that gives each output when shifted and clamped, and the least that is too large."""
     floors = np.where(wanted > clamp[0], wanted << shift, -(1 << 62))
     return floors, np.where(wanted < clamp[1], wanted + 1 << shift, 1 << 62)
@@ -54,7 +54,7 @@ def line_of(add: Binary, step: int) -> Line | None:
     if shift < 16:
         return None
     wanted = add.evaluate([VALUES[:, None], VALUES[None, :]]).astype(np.int64)
-    floors, ceilings = step_bounds(wanted, add.clamp, shift)
+    floors, ceilings = _step_bounds(wanted, add.clamp, shift)
     nearest = step * np.round(factors * 2 ** (shift + 8) / step).astype(np.int64)
     sums = (VALUES[:, None] * nearest[0] >> 8) + (VALUES * nearest[1] >> 8)
     # Only the pairs that lie near a step of the output can decide between factors so close together.

@@ -33,7 +33,8 @@ CB_INLINE void cb_copy_unaligned(const int8_t *from, int8_t *to, int32_t run, in
 {
     int32_t done = 0;
 #ifdef __ARM_FEATURE_UNALIGNED
-    CB_UNROLL(8) for (; unit == 1 && done + 4 <= run; done += 4) {
+    const int32_t in_words = unit == 1 ? run & ~3 : 0;
+    CB_UNROLL(8) for (; done < in_words; done += 4) {
         const uint32_t word = *(const cb_unaligned_word *)(from + done);
         __asm__("" ::: "memory");
         *(cb_unaligned_word *)(to + done) = word;

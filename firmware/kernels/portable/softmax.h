@@ -14,7 +14,7 @@ CB_INLINE int32_t cb_reciprocal(uint32_t x)
 {
     const int32_t half = (int32_t)(x >> 1);
     int32_t guess = 1515870810 + cb_multiply(half, -1010580540); /* 48/17 - 32/17 x/2 */
-    for (int step = 0; step < 3; step++)
+    CB_UNROLL(1) for (int step = 0; step < 3; step++)
         guess += 4 * cb_multiply(guess, (1 << 29) - cb_multiply(half, guess));
     return guess >= 1 << 30 ? INT32_MAX : 2 * guess;
 }

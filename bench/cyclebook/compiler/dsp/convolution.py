@@ -13,7 +13,7 @@ from cyclebook.compiler.dsp.matrix import (
     tile_routine,
     weight_stream,
 )
-from cyclebook.compiler.dsp.scaling import Channels
+from cyclebook.compiler.dsp.scaling import Channels, Form
 from cyclebook.compiler.tuning import SMALLEST_LOOP, Tuning
 from cyclebook.model.call import Arguments, Call, Routine, Scratch
 from cyclebook.model.operators.convolution import Convolution
@@ -22,7 +22,8 @@ from cyclebook.model.window import with_axis
 
 MOST_REPEATS = 8
 LEAST_LOSS = 0.03  # of a call, to be worth the memory for several tiles
-TINY_MACS = 256  # of a dense layer that may take longer to fetch than to run
+TINY_MACS, SMALL_MACS = 256, 4096  # of a dense layer that may take longer to fetch than to run, or nearly
+SHORT_LOOP = 520  # bytes
 
 
 def routine_call(label: str, routine: Routine, arguments: Arguments, count: int = 1, **places: int) -> Call:
@@ -35,21 +36,21 @@ def routine_call(label: str, routine: Routine, arguments: Arguments, count: int 
 
 def dense(conv: Convolution, channels: Channels, tuning: Tuning, shared: bool) -> Iterator[list[Call]]:
     """One vector of int8, read where it lies. It waits mostly for its weights, so its loop may as well be short."""
-    tuning = replace(tuning, code_bytes=min(tuning.code_bytes, SMALLEST_LOOP))
     groups = (4, 1) if conv.macs <= TINY_MACS else (4,) if tuning.goal == "size" else (4, 5, 6, 8)
+    lengths = (SMALLEST_LOOP, SHORT_LOOP) if conv.macs <= SMALL_MACS and not shared else (SMALLEST_LOOP,)
+    # With one scale for all channels, the code can hold it. Layers that share their code cannot.
+    uniform = channels.scaling.form == Form.MERGED and not np.ptp(channels.constants, axis=0).any()
+    common = tuple(channels.constants[0].tolist()) if uniform and not shared and conv.out_channels > 1 else ()
     for group in groups[:1] if shared else groups:
-        if group <= 4 or conv.out_channels >= 2 * group:
-            tile = replace(_tile(conv, channels, 1, min(group, conv.out_channels), 0), apart=shared)
-            weights, constants = (
-                streams_apart(channels, tile) if shared else (weight_stream(channels, tile), None)
-            )
-            arguments: Arguments = {
-                "input": conv.input,
-                "weights": weights,
-                "output": conv.output,
-                "constants": constants,
-            }
-            call = routine_call("dense_dsp", tile_routine(tile, tuning), arguments)
+        if group > 4 and conv.out_channels < 2 * group:
+            continue
+        tile = _tile(conv, channels, 1, min(group, conv.out_channels), 0)
+        tile = replace(tile, apart=shared, common=common)
+        streams = streams_apart(channels, tile) if shared else (weight_stream(channels, tile), None)
+        arguments: Arguments = {"input": conv.input, "weights": streams[0], "output": conv.output}
+        for nbytes in lengths if group <= 4 else lengths[:1]:
+            routine = tile_routine(tile, replace(tuning, code_bytes=min(tuning.code_bytes, nbytes)))
+            call = routine_call("dense_dsp", routine, {**arguments, "constants": streams[1]})
             yield [replace(call, overread=-conv.input.nbytes % 4)]
 
 

@@ -24,6 +24,7 @@ from cyclebook.compiler.dsp.scaling import (
     emit_scaling,
     emit_store,
     from_stream,
+    held_in,
 )
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Routine
@@ -52,6 +53,7 @@ class Tile:
     apart: bool = False  # the biases and scaling come through r3, so that layers can share the weights
     pooled: int = 1  # pixels, of which only the largest is stored
     ends_early: bool = False  # the last step has no weights for its second half
+    common: tuple[int, ...] = ()  # the scaling's constants, if all channels have the same and the stream none
     from_flash: bool = True  # the weights
 
     @property
@@ -68,7 +70,7 @@ class Tile:
 
     @property
     def constant_bytes(self) -> int:
-        return 4 + 4 * self.scaling.words
+        return 4 + 4 * (self.scaling.words - len(self.common))
 
 
 def packing_of(channels: Channels) -> Packing:
@@ -81,7 +83,9 @@ def packing_of(channels: Channels) -> Packing:
 
 def weight_stream(channels: Channels, tile: Tile) -> Array:
     channels, groups = _packed(channels, tile)
-    return channels.stream(tile.channels, groups)
+    return replace(channels, constants=channels.constants[:, len(tile.common) :]).stream(
+        tile.channels, groups
+    )
 
 
 def streams_apart(channels: Channels, tile: Tile) -> tuple[Array, Array]:
@@ -168,11 +172,14 @@ class _Generator:
                     self._step(step, channels, weights + step * weight_bytes)
         if tile.ends_early:
             self._step(tile.steps - 1, channels, weights + (tile.steps - 1) * weight_bytes, halves=1)
-        each = 4 * tile.scaling.words
+        each = tile.constant_bytes - 4
+        common = [code.constant(value) for value in tile.common]
         with self._constants(weights + tile.steps * weight_bytes, each * channels) as (stream, first):
             for channel in range(channels):
                 kept = emit_largest(code, [sums[channel] for sums in self.sums], tile.pooled)
-                emit_scaling(code, kept, from_stream(code, stream, first + each * channel), tile.scaling)
+                lend = held_in(common) if common else from_stream(code, stream, first + each * channel)
+                emit_scaling(code, kept, lend, tile.scaling)
+        code.release(*common)
         output = Pointer(code.restore(self.output))
         for pixel, sums in enumerate(self.sums[:: tile.pooled]):
             emit_store(
@@ -204,7 +211,7 @@ class _Generator:
         )
         others = tile.channels * (tile.pixels * (3 + 2 * tile.scaling.shows_negatives) + 4) + 20
         room = self.tuning.code_bytes // INSTRUCTION_BYTES - others - tile.ends_early * per_step // 2
-        return unrolling(tile.steps - tile.ends_early, room // per_step)
+        return unrolling(tile.steps - tile.ends_early, room // per_step, peeled=tile.pixels > 1)
 
     def _step(self, step: int, channels: int, position: int, halves: int = 2) -> None:
         """The first step starts every pixel from the biases, which wait in the last pixel's sums."""

@@ -78,10 +78,9 @@ class _Generator:
     def _tile(self, corner: int, count: int) -> None:
         code, plane, height = self.code, self.plane, self.window.kernel[0]
         code.section(f"Sum, scale and store {count} pixels")
-        sums, row_bytes = (
-            [code.load(self.stream, 0) for _ in range(count)],
-            2 * plane.pitch * self.window.dilation[0],
-        )
+        sums, row_bytes = [code.take() for _ in range(count)], 2 * plane.pitch * self.window.dilation[0]
+        # Each sum starts from the bias, which waits in the last.
+        self.so_far = dict.fromkeys(sums, code.load(self.stream, 0, sums[-1]))
         room = (self.tuning.code_bytes // (4 * self.pieces) - 7 * count - 20) // (
             (count + 2) * (self.words + 1)
         )
@@ -111,11 +110,14 @@ class _Generator:
                 if tap % 2 and 0 < tap < width:
                     if not joined:
                         joined = bool(code.emit("pkhbt", earlier, word, earlier))
-                    code.emit("smladx", total, earlier, weights[tap // 2], total)
+                    self._add("smladx", total, earlier, weights[tap // 2])
                 if tap % 2 and tap + 1 == width - 1:
-                    code.emit("smlatb", total, word, weights[-1], total)
+                    self._add("smlatb", total, word, weights[-1])
                 if not tap % 2 and 0 <= tap < width:
-                    code.emit("smlad" if tap + 1 < width else "smlabb", total, word, weights[tap // 2], total)
+                    self._add("smlad" if tap + 1 < width else "smlabb", total, word, weights[tap // 2])
             code.release(*[earlier] * bool(earlier))
             earlier = word
         code.release(earlier, *weights)
+
+    def _add(self, mnemonic: str, total: str, values: str, weights: str) -> None:
+        self.code.emit(mnemonic, total, values, weights, self.so_far.pop(total, total))

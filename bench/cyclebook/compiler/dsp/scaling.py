@@ -16,19 +16,24 @@ from typing import Self
 import numpy as np
 
 from cyclebook.compiler.assembly import Code, Pointer
-from cyclebook.compiler.dsp.staircase import common_shift
+from cyclebook.compiler.dsp.staircase import GAIN, common_shift, without_bias
 from cyclebook.compiler.ranges import Sums
 from cyclebook.model.call import Type, type_of
 from cyclebook.model.fixed_point import Clamp
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.tensor import Array, Tensor
 
-GAIN = 256
 LONGEST_MERGED_SHIFT = 15
 
 
 class Form(Enum):
     MERGED = auto()  # on sums with GAIN
+    NUDGED = (
+        auto()
+    )  # the same with one shift, for which each channel lowers its negative sums by its own amount
+    UNBIASED = (
+        auto()
+    )  # the same on sums that start from their multiplier, with each channel's gain in its weights
     TWO_ROUNDINGS = auto()
     MAGNIFYING = auto()  # the same, where some multiplier is a half or more and needs a left shift
     ONE_ROUNDING = auto()  # as for int16 layers
@@ -80,7 +85,7 @@ class Scaling:
         """Constants for each channel."""
         if self.type == Type.INT32:
             return 0
-        return 3 if self.form == Form.MERGED and self.shift is None else 2
+        return 3 if self.form == Form.NUDGED or (self.form == Form.MERGED and self.shift is None) else 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,19 +144,27 @@ class Channels:
                 np.stack(constants[:2], axis=1),
                 replace(scaling, shift=int(shifts[0])),
             )
-        if not scaling.shows_negatives and scaling.size == 1 and (line := common_shift(sums)):
-            shift, nudges, multipliers, offsets = line
-            return cls(
-                sums.weights,
-                GAIN * bias + nudges,
-                np.stack([multipliers, offsets], axis=1),
-                replace(scaling, shift=shift),
-            )
+        if scaling.size == 1 and (line := common_shift(sums)):
+            (shift, found), form = line, Form.NUDGED if scaling.shows_negatives else Form.MERGED
+            scaling = replace(scaling, form=form, shift=shift)
+            return cls(sums.weights, GAIN * bias + found[:, 0], found[:, 1 : 1 + scaling.words], scaling)
         return cls(sums.weights, GAIN * bias, np.stack(constants, axis=1), scaling)
 
     @property
     def gain(self) -> int:
-        return GAIN if self.scaling.form in (Form.MERGED, Form.SUMS_WITH_GAIN) else 1
+        return GAIN if self.scaling.form in (Form.MERGED, Form.NUDGED, Form.SUMS_WITH_GAIN) else 1
+
+    def unbiased(self, conv: Convolution) -> Self | None:
+        """For a kernel that takes weights of 16 bits, and has no register for a bias."""
+        if self.scaling.form != Form.MERGED or self.scaling.shows_negatives:
+            return None
+        sums = Sums.of(conv).simplified()
+        bias = sums.bias - conv.input.zero_point * sums.weights.sum(axis=1)
+        if abs(bias).max() >= 1 << 22 or not (line := without_bias(sums, bias)):
+            return None
+        (shift, found), empty = line, np.zeros((len(bias), 0), np.int64)
+        scaling = replace(self.scaling, form=Form.UNBIASED, shift=shift)
+        return type(self)(found[:, :1] * sums.weights, empty, found[:, 1:], scaling)
 
     def stream(self, group: int, packed_weights: list[Array]) -> Array:
         """For each group of channels in turn: its biases, its packed weights and its scaling constants."""
@@ -159,7 +172,7 @@ class Channels:
         for first, packed in zip(range(0, len(self.bias), group), packed_weights, strict=True):
             chosen = slice(first, first + group)
             parts += [
-                self.bias[chosen],
+                self.bias[chosen].ravel(),
                 np.frombuffer(packed.tobytes(), "<u4"),
                 self.constants[chosen].ravel(),
             ]
@@ -181,6 +194,10 @@ def from_stream(code: Code, stream: Pointer, position: int) -> Lender:
     return lambda number: (code.load(stream, position + 4 * number), True)
 
 
+def held_in(registers: list[str]) -> Lender:
+    return lambda number: (registers[number], False)
+
+
 def emit_largest(code: Code, sums: list[str], count: int) -> list[str]:
     """The largest of each so many sums. Scaling never lowers a larger sum, so only those need it."""
     for number, total in enumerate(sums):
@@ -195,17 +212,22 @@ def emit_scaling(code: Code, sums: list[str], lend: Lender, scaling: Scaling) ->
         return
     lent = [lend(number) for number in range(scaling.words)]
     constants = [register for register, _ in lent]
-    last_shift = scaling.shift or 0 if scaling.form == Form.MERGED else 1
-    (_emit_merged if scaling.form == Form.MERGED else _emit_rounded)(code, sums, constants, scaling)
+    merged = scaling.form in (Form.MERGED, Form.NUDGED, Form.UNBIASED)
+    last_shift = scaling.shift or 0 if merged else 1
+    (_emit_merged if merged else _emit_rounded)(code, sums, constants, scaling)
     code.release(*(register for register, temporary in lent if temporary))
     for total in sums:
         scaling.saturation.emit(code, total, last_shift)
 
 
 def _emit_merged(code: Code, sums: list[str], constants: list[str], scaling: Scaling) -> None:
-    multiplier, offset, *shift = constants
+    multiplier, offset, *third = constants
     for total in sums:
-        if scaling.shows_negatives:
+        if scaling.form == Form.NUDGED:
+            loss = code.emit("and", code.take(), third[0], total, shift="asr #31")
+            code.emit("smmla", total, code.emit("sub", total, total, loss), multiplier, offset)
+            code.release(loss)
+        elif scaling.shows_negatives:
             lowered = code.emit("asr", code.take(), total, 31)
             code.emit(
                 "smmla", total, total, multiplier, code.emit("add", lowered, offset, lowered, shift="lsl #7")
@@ -213,8 +235,8 @@ def _emit_merged(code: Code, sums: list[str], constants: list[str], scaling: Sca
             code.release(lowered)
         else:
             code.emit("smmla", total, total, multiplier, offset)
-        if shift:
-            code.emit("asr", total, total, shift[0])
+        if scaling.shift is None:
+            code.emit("asr", total, total, third[0])
 
 
 def _emit_rounded(code: Code, sums: list[str], constants: list[str], scaling: Scaling) -> None:

@@ -22,6 +22,7 @@ from cyclebook.model.tensor import Array
 from cyclebook.model.window import Window
 
 MOST_TAPS = 12
+LONG_ROW = 6  # pixels, whose code three kinds of row cannot all have in a small cache
 FEWEST_OUTPUTS = 24  # of one channel in a band, over which to spread the loading of its weights
 
 Rows = tuple[int, int, int]  # so many output rows, whose windows hang this far over the top and the bottom
@@ -50,6 +51,7 @@ def sliding(conv: Convolution, channels: Channels, tuning: Tuning, room: int) ->
         or channels.scaling.form == Form.MAGNIFYING
     ):
         return
+    channels = channels.unbiased(conv) or channels
     band = _Band(
         window,
         (),
@@ -70,13 +72,14 @@ def sliding(conv: Convolution, channels: Channels, tuning: Tuning, room: int) ->
             or (tuning.goal != "memory" and height * window.out[1] < FEWEST_OUTPUTS + window.out[1])
         ):
             with contextlib.suppress(OutOfRegisters):
-                calls = _calls(conv, band, height, channels, tuning)
-                yield [replace(call, leads={conv.input: lead}) for call in calls]
+                for bands in _divisions(window, height, tuning):
+                    calls = _calls(conv, band, bands, channels, tuning)
+                    yield [replace(call, leads={conv.input: lead}) for call in calls]
             return
 
 
-def _calls(conv: Convolution, band: _Band, height: int, channels: Channels, tuning: Tuning) -> list[Call]:
-    window, stream = band.window, _stream(channels, band.window)
+def _divisions(window: Window, height: int, tuning: Tuning) -> Iterator[list[tuple[Rows, ...]]]:
+    """Into bands of that height; and for long rows with the edges apart, which leaves each the whole cache."""
     tops = window.starts(0)[:, None] + np.arange(window.kernel[0]) * window.dilation[0]
     edges = list(
         zip((tops < 0).sum(axis=1).tolist(), (tops >= window.size[0]).sum(axis=1).tolist(), strict=True)
@@ -85,6 +88,16 @@ def _calls(conv: Convolution, band: _Band, height: int, channels: Channels, tuni
         tuple((len(list(rows)), *edge) for edge, rows in itertools.groupby(edges[first : first + height]))
         for first in range(0, len(edges), height)
     ]
+    yield bands
+    apart: list[tuple[Rows, ...]] = [(rows,) for band in bands for rows in band]
+    if apart != bands and tuning.goal == "speed" and window.size[1] >= LONG_ROW:
+        yield apart
+
+
+def _calls(
+    conv: Convolution, band: _Band, bands: list[tuple[Rows, ...]], channels: Channels, tuning: Tuning
+) -> list[Call]:
+    window, stream = band.window, _stream(channels, band.window)
     in_row, out_row = window.size[1] * band.in_pixel, window.out[1] * band.out_pixel
     arguments: Arguments = {
         "input": conv.source.of(conv.input),
@@ -93,8 +106,11 @@ def _calls(conv: Convolution, band: _Band, height: int, channels: Channels, tuni
     }
     calls, first = list[Call](), 0
     for rows, alike in itertools.groupby(bands):
-        count = len(list(alike))
-        places = {"from": int(tops[first, 0]) * in_row, "from_step": height * window.stride[0] * in_row}
+        count, height = len(list(alike)), sum(each[0] for each in rows)
+        places = {
+            "from": int(window.starts(0)[first]) * in_row,
+            "from_step": height * window.stride[0] * in_row,
+        }
         places |= {"to": first * out_row, "to_step": height * out_row}
         routine = _routine(replace(band, rows=rows), tuning)
         call = routine_call("depthwise_dsp", routine, arguments, count, **places)
@@ -124,6 +140,7 @@ class _Generator:
         self.code = Code(tuning.core, "r3")
         self.inputs, self.output = Pointer("r0"), Pointer("r2")
         self.height, self.width = self.window.kernel
+        self.biased = band.scaling.form != Form.UNBIASED
         self.held: dict[int, str] = {}  # of the bias (-1) and the scaling's constants
         self.stacked: dict[int, str] = {}
 
@@ -148,19 +165,19 @@ class _Generator:
         code, band, window = self.code, self.band, self.window
         code.section("One channel's constants")
         stream, words = Pointer(code.restore(self.stream), to_flash=True), -(-window.taps // 2)
-        self.weights = [code.load(stream, 4 + 4 * n) for n in range(words)]
+        self.weights = [code.load(stream, 4 * (self.biased + n)) for n in range(words)]
         slots = (self.width - 2) // window.stride[1] + 1 if self.width > 1 else 0
         # What is left after the sums and a column's values may hold constants, the most often used first.
         spare = code.free + 1 - slots - (self.height + 1) // 2 - 1 - band.scaling.shows_negatives
-        numbers = [*range(band.scaling.words), -1]
+        numbers = [*range(band.scaling.words), *[-1] * self.biased]
         spare -= 0 if spare >= len(numbers) else max(band.scaling.words - spare, 0)
         for rank, number in sorted(enumerate(numbers), reverse=True):
-            register = code.load(stream, 0 if number < 0 else 4 * (1 + words + number))
+            register = code.load(stream, 0 if number < 0 else 4 * (self.biased + words + number))
             if rank < spare:
                 self.held[number] = register
             else:
                 self.stacked[number] = code.spill(register)
-        code.move(stream, 4 * (1 + words + band.scaling.words))
+        code.move(stream, 4 * (self.biased + words + band.scaling.words))
         code.spill(stream.register, self.stream)
         self.sums = [code.take() for _ in range(slots)]
         row = 0
@@ -212,19 +229,8 @@ class _Generator:
         finished = None
         for tap in taps:  # the oldest first, so that each moves into a place that has just been left
             total = self.sums[tap // stride] if tap < self.width - 1 else (finished := code.take())
-            so_far = (
-                self.sums[(tap - 1) // stride]
-                if tap
-                else self.held.get(-1) or code.restore(self.stacked[-1], total)
-            )
-            for pair, value in enumerate(values):
-                if 2 * pair + 1 < self.height:
-                    code.emit("smlad", total, value, self.weights[tap * (self.height // 2) + pair], so_far)
-                else:
-                    weights = self.weights[self.width * (self.height // 2) + tap // 2]
-                    code.emit("smlabt" if tap % 2 else "smlabb", total, value, weights, so_far)
-                so_far = total
-        code.release(*values)
+            self._multiply(total, values, tap, self.sums[(tap - 1) // stride] if tap else self._bias(total))
+        code.release(*dict.fromkeys(values))
         if finished:
             emit_scaling(code, [finished], self._lend, self.band.scaling)
             code.store(
@@ -235,11 +241,29 @@ class _Generator:
             )
             code.release(finished)
 
+    def _bias(self, total: str) -> str:
+        number = -1 if self.biased else 0
+        return self.held.get(number) or self.code.restore(self.stacked[number], total)
+
+    def _multiply(self, total: str, values: list[str], tap: int, so_far: str) -> None:
+        for pair, value in enumerate(values):
+            if 2 * pair + 1 < self.height:
+                mnemonic, number = "smlad", tap * (self.height // 2) + pair
+            else:
+                mnemonic = "smlabt" if tap % 2 else "smlabb"
+                number = self.width * (self.height // 2) + tap // 2
+            so_far = self.code.emit(mnemonic, total, value, self.weights[number], so_far)
+
     def _values(self, x: int, source: int, present: range) -> list[str]:
         code, band, window = self.code, self.band, self.window
+        if not 0 <= x < window.size[1]:
+            zeros = code.emit("mov", code.take(), band.zero)
+            if self.height > 1 and band.zero:
+                code.emit("pkhbt", zeros, zeros, zeros, shift="lsl #16")
+            return [zeros] * -(-self.height // 2)
 
         def value(row: int) -> str:
-            if row not in present or not 0 <= x < window.size[1]:
+            if row not in present:
                 return code.emit("mov", code.take(), band.zero)
             return code.load(
                 self.inputs,

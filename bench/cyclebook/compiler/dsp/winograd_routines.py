@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from cyclebook.compiler.assembly import Code, Pointer, unrolling
-from cyclebook.compiler.dsp.scaling import GAIN, Scaling, emit_largest, emit_scaling, from_stream
+from cyclebook.compiler.dsp.scaling import Scaling, emit_largest, emit_scaling, from_stream
+from cyclebook.compiler.dsp.staircase import GAIN
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Routine
 

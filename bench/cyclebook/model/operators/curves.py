@@ -23,9 +23,8 @@ from cyclebook.model.tensor import Array
 # The logistic function at steps of 1/24, in units of 2^-16. TFLite's table is one higher at these entries.
 _HIGHER = [4, 8, 12, 14, 15, 16, 17, 19, 20, 21, 22, 25, 27, 28, 29, 30, 31, 33, 34, 35, 37, 39]
 _HIGHER += [40, 41, 43, 44, 45, 46, 49, 50, 54, 62, 63, 64, 66, 82, 86, 93, 100, 103, 112, 116, 135, 255]
-SIGMOID_16 = (np.round(65536 / (1 + np.exp(-np.arange(256) / 24))) + np.isin(range(256), _HIGHER)).astype(
-    np.uint16
-)
+_ROUNDED = np.round(65536 / (1 + np.exp(-np.arange(256) / 24)))
+SIGMOID_16 = (_ROUNDED + np.isin(range(256), _HIGHER)).astype(np.uint16)
 
 
 def logistic(steps: Array, scale: float) -> Array:
@@ -37,9 +36,8 @@ def logistic(steps: Array, scale: float) -> Array:
 
 def tanh(steps: Array, scale: float) -> Array:
     x, saturated = _in_q4_27(steps, scale)
-    size = np.minimum(
-        4 * (two_over_one_plus(exp_of_negative(-abs(x), 26)) - (1 << 29)), ONE
-    )  # Q5.26 doubles x
+    exponential = exp_of_negative(-abs(x), 26)  # Q5.26 doubles x
+    size = np.minimum(4 * (two_over_one_plus(exponential) - (1 << 29)), ONE)
     return np.where(saturated, np.where(steps > 0, 128, -128), shift_right(np.sign(x) * size, 24))
 
 
@@ -113,8 +111,7 @@ def int16_table(function: Callable[[Array], Array], width: float, zero_point: in
 
     points = low + np.arange(513, dtype=f32) * step
     values = round_half_away(sample(points[:-1])).astype(f32)
-    midway = round_half_away((sample(points[1:]) + values) / f32(2)) - round_half_away(
-        sample(points[:-1] + step / f32(2))
-    )
+    interpolated = round_half_away((sample(points[1:]) + values) / f32(2))
+    midway = interpolated - round_half_away(sample(points[:-1] + step / f32(2)))
     last = round_half_away(sample(np.array([high])))
     return np.append(values - round_half_away(midway / 2), last).clip(-32768, 32767).astype(np.int16)
