@@ -40,7 +40,8 @@ def depthwise(conv: Convolution, channels: Channels, tuning: Tuning, room: int) 
     for whole in (upright, turned):
         if fits(whole.nbytes, lead := blocks.band_lead(*conv.pixel_bytes, upright.rows)):
             yield _call(conv, whole, stream, lead, tuning)
-        elif alike and fits(2 * whole.nbytes, 0):
+        # With no lead it spares the layers after it too, down whose chain a lead adds up.
+        elif alike and fits(2 * whole.nbytes, -conv.leads[conv.input]):
             yield _call(conv, whole, stream, 0, tuning, planes=2)
     for rows in dict.fromkeys(-(-upright.rows // bands) for bands in range(2, upright.rows + 1)):
         band, lead = replace(upright, rows=rows), blocks.band_lead(*conv.pixel_bytes, rows)

@@ -26,7 +26,8 @@ def tiled(conv: Convolution, channels: Channels | None, tuning: Tuning, room: in
         return None
     tile = Tile(conv.weights.filters[0].size, paired, 1 if tuning.goal == "size" else MOST_WORDS)
     patches, tiles = Scratch(conv.groups * tile.patch_bytes), -(-pixels // PIXELS)
-    if (conv.groups > 1 or not paired) and patches.nbytes > max(room, SMALL_PATCHES):
+    room = room if tuning.goal == "memory" else max(room, SMALL_PATCHES)
+    if (conv.groups > 1 or not paired) and patches.nbytes > room:
         return None
     finishing: Arguments = {"bias": None, "multipliers": None, "shifts": None, "shrinks": 0}
     if channels:
