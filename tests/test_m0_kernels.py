@@ -273,7 +273,7 @@ def test_broadcast_arithmetic(fast, build, tmp_path):
 
 
 @toolchains
-def test_averages_and_means(fast, toolchain, tmp_path):
+def test_pools_and_means(fast, toolchain, tmp_path):
     network = Network(len(toolchain))
     dice, outputs = Dice(network.random), []
     for kernel in ((2, 2), (3, 3), (1, 7), (15, 17), (16, 16)):
@@ -282,9 +282,10 @@ def test_averages_and_means(fast, toolchain, tmp_path):
             (dice(True, False), dice.weighted()["activation"]),
         )
         outputs.append(network.pool("AVERAGE_POOL_2D", x, kernel, (dice(2, 9), dice(3, 9)), *options))
+        outputs.append(network.pool("MAX_POOL_2D", x, (3, dice(3, 6)), (dice(1, 2), 3), True, options[1]))
         outputs.append(network.mean(x, dice([1], [2], [1, 2], [3]), op=dice("MEAN", "SUM")))
     used = kernels(run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=extremes(network)))
-    assert set(used) == {"average_m0", "mean_m0"}
+    assert set(used) == {"pool_m0", "mean_m0"}
 
 
 def test_exported_kernels_build_cleanly_and_two_copies_link_together(tmp_path):

@@ -18,7 +18,11 @@ CB_INLINE void cb_float_tap_m0(const cb_conv_params *p, const cb_float *input, c
         cb_add_pairs(input, weights, weights + p->groups, output);
         return;
     }
-    struct cb_sums sums = {output, 4 * filters};
+    struct cb_sums sums = {output, 4 * filters, depth == 1 ? 0 : 4 * filters};
+    if (depth == 1) {
+        cb_add_rows(input, weights, weights + p->out_channels, &sums);
+        return;
+    }
     CB_UNROLL(1) for (int32_t group = 0; group < p->groups; group++) {
         cb_add_rows(input, weights, weights + depth * filters, &sums);
         input += depth, weights += depth * filters, sums.first += filters;
@@ -33,7 +37,7 @@ CB_INLINE void cb_float_window_m0(const cb_conv_params *p, const cb_float *input
     const int in_runs = p->groups == 1 && p->dilation_w == 1 && p->in_pitch == p->in_channels;
     const int32_t first = in_runs && CB_IS_PADDED(p) ? cb_max(-left, 0) : 0;
     const int32_t end = in_runs && CB_IS_PADDED(p) ? cb_min(p->in_w - left, p->kernel_w) : p->kernel_w;
-    const struct cb_sums sums = {output, 4 * p->out_channels};
+    const struct cb_sums sums = {output, 4 * p->out_channels, 4 * p->out_channels};
     CB_UNROLL(1) for (int32_t ky = 0, y = top; ky < p->kernel_h; ky++, y += p->dilation_h) {
         if (CB_IS_PADDED(p) && !cb_within(y, p->in_h))
             continue;

@@ -23,7 +23,7 @@ CB_INLINE int cb_columns_as_weights(const cb_matmul_params *p, const cb_word *b,
 CB_INLINE void cb_float_row_m0(const cb_matmul_params *p, const cb_float *a, const uint32_t *weights, int32_t columns,
                                cb_float *output)
 {
-    const struct cb_sums sums = {output, 4 * columns};
+    const struct cb_sums sums = {output, 4 * columns, 4 * columns};
     const int32_t run = p->a_along == 1 ? p->depth : 1;
     for (int32_t column = 0; column < columns; column++)
         ((cb_word *)output)[column] = cb_opaque(0);

@@ -31,6 +31,7 @@ CB_INLINE int cb_is_finite(uint32_t bits)
     "lsrs r1, #24\n subs r1, #96\n cmp r1, #63\n sbcs r1, r1\n ands r4, r1\n"                                \
     "lsrs r5, r4, #8\n lsls r1, r4, #7\n mov r8, r1\n"
 #define CB_MULTIPLY_TOPS "lsrs r1, r0, #16\n muls r1, r5\n" CB_PRODUCT("r8")
+#define CB_AT_A_WORD ".balign 8\n" /* of the flash, where a jump waits least */
 #define CB_STORE_SUM "stm r7!, {r0}\n cmp r6, r10\n"
 #define CB_NEXT_SUM CB_STORE_SUM "bne 2b\n b 6f\n"
 
@@ -41,9 +42,9 @@ CB_INLINE int cb_is_finite(uint32_t bits)
     "10: lsls r1, r0, #24\n lsrs r1, #24\n cmp r1, #64\n bne 11f\n lsrs r1, r0, #9\n bne 11f\n"              \
     "cmp r4, #0\n beq 11f\n ldr r0, [r7]\n b 5f\n"                                                           \
     "11: movs r1, #9\n rors r0, r1\n lsls r1, r1, #29\n subs r0, r1\n mov r1, r11\n subs r1, #4\n"           \
-    "ldr r1, [r1]\n bl cb_fmul\n ldr r1, [r7]\n bl cb_fadd\n b 5f\n"                               \
-    "13: cmp r4, #0\n beq 11b\n" CB_MULTIPLY_TOPS CB_HALF_TO_EVEN "b 3f\n"                                   \
-    "12: lsrs r3, r2, #23\n subs r0, r3, r0\n subs r0, #1\n lsls r0, #23\n adds r0, r1\n"                    \
+    "ldr r1, [r1]\n bl cb_fmul\n ldr r1, [r7]\n bl cb_fadd\n b 5f\n"                                         \
+    CB_AT_A_WORD "13: cmp r4, #0\n beq 11b\n" CB_MULTIPLY_TOPS CB_HALF_TO_EVEN "b 3f\n"                      \
+    CB_AT_A_WORD "12: lsrs r3, r2, #23\n subs r0, r3, r0\n subs r0, #1\n lsls r0, #23\n adds r0, r1\n"       \
     "lsls r3, r2, #1\n beq 5f\n lsls r1, r0, #1\n cmp r1, r3\n mov r1, r2\n bls 14f\n"                       \
     "mov r2, r0\n lsrs r0, #23\n lsrs r3, r1, #23\n subs r0, r3\n" CB_MANTISSA("r1")                         \
     "lsls r3, r0, #24\n bcc 4f\n"                                                                            \
@@ -55,8 +56,8 @@ CB_INLINE int cb_is_finite(uint32_t bits)
     "lsls r3, r0, #24\n bcs 1b\n"                                                                            \
     "4: lsrs r3, #29\n bne 12b\n" CB_PLUS("15f") CB_NEXT_SUM                                                 \
     "14: mov r0, r2\n b 5b\n"                                                                                \
-    "16:" CB_SHRUNK(CB_STORE_SUM "bne 2b\n b 6f\n")                                                          \
-    "15:" CB_GROWN CB_STORE_SUM "beq 6f\n b 2b\n"
+    CB_AT_A_WORD "16:" CB_SHRUNK(CB_STORE_SUM "bne 2b\n b 6f\n")                                             \
+    CB_AT_A_WORD "15:" CB_GROWN CB_STORE_SUM "beq 6f\n b 2b\n"
 
 #define CB_ENTER_PRODUCTS                                                                                    \
     ".syntax unified\n push {r4-r7, lr}\n mov r4, r8\n mov r5, r9\n mov r6, r10\n mov r7, r11\n"             \
@@ -66,19 +67,22 @@ CB_INLINE int cb_is_finite(uint32_t bits)
 
 struct cb_sums {
     cb_float *first;
-    int32_t bytes;
+    int32_t bytes;  /* of a row */
+    int32_t rewind; /* the same if every row adds to the same sums, and 0 if each has its own */
 };
 
-/* For each input, up to the `end` of the weights: adds its products with a row of weights to the row of sums. */
+/* For each input, up to the `end` of the weights: adds its products with a row of weights to a row of sums. */
 static __attribute__((naked, noinline, unused, aligned(8))) void
 cb_add_rows(CB_UNUSED const cb_float *inputs, CB_UNUSED const uint32_t *weights, CB_UNUSED const uint32_t *end,
             CB_UNUSED const struct cb_sums *sums)
 {
-    __asm__(CB_ENTER_PRODUCTS "mov r10, r1\n b 7f\n"
-            "8: mov r6, r10\n ldr r0, [sp, #4]\n cmp r6, r0\n bne 7f\n" CB_LEAVE_PRODUCTS
-            "7: ldr r0, [sp, #8]\n ldr r7, [r0]\n ldr r0, [r0, #4]\n add r10, r0\n" CB_TAKE_INPUT("8b")
+    __asm__(CB_ENTER_PRODUCTS "mov r10, r1\n ldr r7, [r3]\n mov r0, r3\n b 7f\n"
+            "8: mov r0, r10\n subs r0, r6\n adds r7, r0\n mov r6, r10\n"
+            "9: ldr r0, [sp, #4]\n cmp r6, r0\n bne 17f\n" CB_LEAVE_PRODUCTS
+            "17: ldr r0, [sp, #8]\n ldr r1, [r0, #8]\n subs r7, r1\n"
+            "7: ldr r0, [r0, #4]\n add r10, r0\n" CB_TAKE_INPUT("8b")
             CB_ROW_OF_PRODUCTS("")
-            "6: b 8b\n");
+            "6: b 9b\n");
 }
 
 /* For each weight: adds its product with an input of its own to a sum of its own. */

@@ -38,7 +38,7 @@ def variants(operation: Operation, tuning: Tuning, room: int, shared: bool) -> I
     elif isinstance(operation, Binary):
         calls.append(elementwise(operation, tuning))
     elif isinstance(operation, Pool):
-        calls.append(pools.average(operation, tuning))
+        calls.append(pools.pool(operation, tuning))
     elif isinstance(operation, Reduce):
         calls.append(pools.mean(operation))
     yield from ([call] for call in calls if call)

@@ -20,7 +20,7 @@ def convolution(conv: Convolution, tuning: Tuning) -> Call | None:
     bits = by_input.astype(np.float32).ravel().view(np.uint32) + np.uint32(64 << 23)
     weights = bits << 9 | bits >> 23  # as cb_as_weight does it
     (call,), pixels = conv.lower(), conv.sums // conv.out_channels
-    calls = conv.window.taps * (1 if conv.groups == conv.out_channels else conv.groups)
+    calls = conv.window.taps * (1 if conv.groups == conv.in_channels else conv.groups)
     per_pixel = PER_INPUT * conv.window.taps * conv.in_channels + PER_CALL * calls
     instructions = PER_MAC * conv.macs + PER_SUM * conv.sums + pixels * per_pixel
     return Call(

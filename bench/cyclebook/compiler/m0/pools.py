@@ -1,4 +1,4 @@
-"""int8 averages and means on the Cortex-M0+. For a maximum, the portable kernel's jumps do better than arithmetic."""
+"""int8 pools and means on the Cortex-M0+. For a maximum with no padding, the portable kernel is as quick."""
 
 from dataclasses import replace
 
@@ -9,16 +9,18 @@ from cyclebook.model.call import Call
 from cyclebook.model.operators.pooling import Pool
 from cyclebook.model.operators.reduce import Reduce, Reduction
 
-MOST_AVERAGED = 256  # as in average_m0.h
+MOST_AVERAGED = 256  # as in pool_m0.h
 
 
-def average(pool: Pool, tuning: Tuning) -> Call | None:
-    taps = pool.window.taps
-    if pool.input.dtype != np.int8 or tuning.goal == "size" or not pool.averages or taps > MOST_AVERAGED:
+def pool(operation: Pool, tuning: Tuning) -> Call | None:
+    window, averages = operation.window, operation.averages
+    gains = window.taps <= MOST_AVERAGED if averages else window.is_padded
+    if operation.input.dtype != np.int8 or tuning.goal == "size" or not gains:
         return None
-    (call,) = pool.lower()
-    outputs = int(call.params["batches"]) * pool.window.out_pixels * pool.channels
-    return replace(call, kernel="average_m0", instructions=outputs * (4 * taps + 16))
+    (call,) = operation.lower()
+    outputs = int(call.params["batches"]) * window.out_pixels * operation.channels
+    per_output = 4 * window.taps + 16 if averages else 5 * window.taps + 8
+    return replace(call, kernel="pool_m0", instructions=outputs * per_output)
 
 
 def mean(operation: Reduce) -> Call | None:
