@@ -35,8 +35,8 @@ CB_INLINE void cb_gather_run(const cb_conv_params *p, const int8_t *a, const int
 }
 
 /* Gathers runs of so many `taps`, which lie in the image or outside it as a whole. */
-CB_INLINE void cb_gather_runs(const cb_conv_params *p, struct cb_m0_window a, struct cb_m0_window b, int32_t taps,
-                              int tests_columns, const int8_t *padding, cb_word *patch)
+CB_INLINE void cb_gather_two_by(const cb_conv_params *p, struct cb_m0_window a, struct cb_m0_window b, int32_t taps,
+                                int tests_columns, const int8_t *padding, cb_word *patch)
 {
     const int32_t depth = CB_M0_DEPTH(p), size = cb_size(p->in_type);
     CB_UNROLL(1) for (int32_t ky = 0; ky < p->kernel_h; ky++) {
@@ -62,11 +62,11 @@ CB_INLINE void cb_gather_two(const cb_conv_params *p, struct cb_m0_window a, str
     const int32_t lefts = p->in_w - p->kernel_w + 1; /* from which a row of a window is inside */
     const int in_rows = p->dilation_w == 1 && p->in_pitch == CB_M0_DEPTH(p) && p->kernel_w > 1;
     if (in_rows && (!padding || (cb_within(a.left, lefts) && cb_within(b.left, lefts))))
-        cb_gather_runs(p, a, b, p->kernel_w, 0, padding, patch);
+        cb_gather_two_by(p, a, b, p->kernel_w, 0, padding, patch);
     else if (!in_rows && CB_M0_DEPTH(p) < 8 && CB_IS_INSIDE(p, a.top, a.left) && CB_IS_INSIDE(p, b.top, b.left))
-        cb_gather_runs(p, a, b, 1, 0, 0, patch); /* the tests would take longer than so short a run */
+        cb_gather_two_by(p, a, b, 1, 0, 0, patch); /* the tests would take longer than so short a run */
     else
-        cb_gather_runs(p, a, b, 1, padding != 0, padding, patch);
+        cb_gather_two_by(p, a, b, 1, padding != 0, padding, patch);
 }
 
 /* The routine takes so many `words` of weights. With no `bias` it does a group's channels, and scales them too. */
@@ -100,7 +100,8 @@ CB_INLINE void cb_tile_m0(const cb_conv_params *p, struct cb_m0_layer layer, con
                 int32_t largest = sums[i * pooled] + bias;
                 for (int32_t n = 1; n < pooled; n++)
                     largest = cb_max(largest, sums[i * pooled + n] + bias);
-                cb_put(output, p->out_type, i * p->out_pitch + c, cb_finish_m0(p, largest, multiplier, shift, layer.shrinks));
+                const int32_t value = cb_finish_m0(p, largest, multiplier, shift, layer.shrinks);
+                cb_put(output, p->out_type, i * p->out_pitch + c, value);
             }
         }
     }

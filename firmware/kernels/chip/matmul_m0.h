@@ -9,7 +9,8 @@
 typedef cb_matmul_params cb_matmul_m0_params;
 
 /* Copies a row or a column to every `spacing`th byte, with the bits of `flip` flipped. Returns the sum of those bytes. */
-CB_INLINE uint32_t cb_copy_line(const int8_t *from, int32_t step, int32_t count, uint32_t flip, uint8_t *to, int32_t spacing)
+CB_INLINE uint32_t cb_copy_line(const int8_t *from, int32_t step, int32_t count, uint32_t flip, uint8_t *to,
+                                int32_t spacing)
 {
     uint32_t total = 0;
     CB_UNROLL(4) for (int32_t k = 0; k < count; k++)
@@ -44,7 +45,8 @@ CB_KERNEL void cb_matmul_m0(const cb_matmul_m0_params *p, const int8_t *a, const
                 const uint32_t excess = row_excess[row];
                 int8_t *to = output + row * p->columns + first;
                 CB_UNROLL(4) for (int32_t n = 0; n < columns; n++)
-                    to[n] = cb_to_int8_m0((int32_t)(sums[n] - excess - column_excess[n]), p->multiplier, p->shift, p->out_zero);
+                    to[n] = cb_to_int8_m0((int32_t)(sums[n] - excess - column_excess[n]), p->multiplier, p->shift,
+                                          p->out_zero);
             }
         }
         output += p->rows * p->columns;

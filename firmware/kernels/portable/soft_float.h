@@ -92,7 +92,8 @@ CB_RUN_TIME uint32_t cb_any_sum(uint32_t a, uint32_t b)
 
 #define CB_UNUSED __attribute__((unused))
 #define CB_ANSWER_BY(function) "push {r4, lr}\n bl " #function "\n pop {r4, pc}\n"
-#define CB_UNLESS_ORDINARY(exponent) "subs " exponent ", #64\n uxtb " exponent ", " exponent "\n cmp " exponent ", #125\n bhi 3f\n"
+#define CB_UNLESS_ORDINARY(exponent)                                                                         \
+    "subs " exponent ", #64\n uxtb " exponent ", " exponent "\n cmp " exponent ", #125\n bhi 3f\n"
 #define CB_PACK_PRODUCT "lsrs r1, #7\n add r3, r12\n subs r3, #128\n lsls r0, r3, #23\n adds r0, r1\n bx lr\n"
 
 CB_IN_ASSEMBLY uint32_t cb_fmul(CB_UNUSED uint32_t a, CB_UNUSED uint32_t b)
