@@ -19,7 +19,7 @@ from cyclebook.model.operators.strided import Strided
 STRIDING = {
     *("conv", "conv_float", "pool", "table", "lines"),
     *("conv_fpu", "depthwise_dsp", "depthwise_planes", "pool_dsp"),
-    *("conv_m0", "conv_float_m0", "dense_m0", "depthwise_m0", "average_m0"),
+    *("conv_m0", "conv_float_m0", "dense_m0", "depthwise_m0", "pool_m0"),
 }
 GATHERING = {"conv_dsp", "conv_winograd"}
 SOME_ROOM = 2048

@@ -37,15 +37,7 @@ CB_INLINE void cb_pool_pixel_m0(const cb_pool_params *p, const int8_t *corner, i
 
 CB_KERNEL void cb_pool_m0(const cb_pool_m0_params *p, const int8_t *input, int8_t *output)
 {
-    for (int32_t batch = 0; batch < p->batches; batch++)
-        CB_FOR_EACH_WINDOW(p, top, left) {
-            const struct cb_patch patch = cb_pool_patch(p, batch, top, left);
-            if (CB_IS_INSIDE(p, top, left)) /* where the sizes are constants */
-                cb_pool_pixel_m0(p, input + patch.corner, p->kernel_h, p->kernel_w, output);
-            else
-                cb_pool_pixel_m0(p, input + patch.corner, patch.rows, patch.columns, output);
-            output += CB_OUT_PITCH(p);
-        }
+    CB_POOL_BY_PIXELS(p, cb_pool_pixel_m0, input, output)
 }
 
 #endif

@@ -31,6 +31,18 @@ CB_INLINE struct cb_patch cb_pool_patch(const cb_pool_params *p, int32_t batch, 
     return patch;
 }
 
+/* For kernels that pool a pixel's channels together. Inside the image they get sizes that are constants. */
+#define CB_POOL_BY_PIXELS(p, pool_pixel, input, output)                                                      \
+    for (int32_t batch = 0; batch < (p)->batches; batch++)                                                   \
+        CB_FOR_EACH_WINDOW(p, top, left) {                                                                   \
+            const struct cb_patch patch = cb_pool_patch(p, batch, top, left);                                \
+            if (CB_IS_INSIDE(p, top, left))                                                                  \
+                pool_pixel(p, input + patch.corner, (p)->kernel_h, (p)->kernel_w, output);                   \
+            else                                                                                             \
+                pool_pixel(p, input + patch.corner, patch.rows, patch.columns, output);                      \
+            output += CB_OUT_PITCH(p);                                                                       \
+        }
+
 CB_INLINE int32_t cb_average(int32_t sum, int32_t count)
 {
     return (sum > 0 ? sum + count / 2 : sum - count / 2) / count;
