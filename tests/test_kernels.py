@@ -121,6 +121,15 @@ def test_waves_and_rounding_hold_at_every_size_of_float(fast, board, tmp_path):
         np.testing.assert_allclose(found, definitions.FORMULAS[op](values.astype(float)), 0, 2e-7, err_msg=op)
 
 
+@pytest.mark.parametrize("board", [H743, "nucleo_g0b1"])
+def test_a_nan_of_the_other_sign_is_no_wrong_output(fast, board, tmp_path):
+    network = Network(dtype="float32")
+    x = network.input((1, 3))
+    model = network.save(tmp_path / "m.tflite", network.add(network.add(x, x, op="SUB"), x))
+    result = fast.run(model, board, inputs=[np.array([[np.inf, 2, -np.inf]], np.float32)])
+    np.testing.assert_array_equal(result.outputs[0], [[np.nan, 2, np.nan]])
+
+
 def test_quantize_rounds_halves_away_from_zero_and_saturates(tmp_path):
     network = Network()
     x = network.input((1, 8), "float32")

@@ -99,6 +99,18 @@ def split_outputs(received: bytes, tensors: list[Tensor]) -> list[Array]:
     return outputs
 
 
+def _comparable(arrays: list[Array]) -> bytes:
+    """The NaN of an invalid operation has its sign set on an x86 and clear on an Arm, so all NaNs are one."""
+    return sample_bytes(
+        [np.where(np.isnan(a), a.dtype.type("nan"), a) if a.dtype.kind == "f" else a for a in arrays]
+    )
+
+
+def _differs(span: Span, expected: Array) -> bool:
+    """A CRC cannot tell one NaN from another, so a layer that has any is left to the check of the outputs."""
+    return span.crc != zlib.crc32(expected.tobytes()) and not np.isnan(expected).any()
+
+
 class _Checker:
     """Runs the firmware and the reference in step."""
 
@@ -113,7 +125,7 @@ class _Checker:
     def layers(self, sample: Sample, which: str) -> Measurement:
         values, run = self.job.reference.run(sample), self.harness.run_layers(sample_bytes(sample))
         for step, span in zip(self.program.steps, run.spans, strict=True):
-            if step.result and span.crc != zlib.crc32(value_of(step.result, values).tobytes()):
+            if step.result and _differs(span, value_of(step.result, values)):
                 writers = (each for each in self.program.steps if each.target is step.result)
                 names = " or ".join(f"layer {s.index}, '{s.layer.name}' ({s.layer.op})" for s in writers)
                 raise WrongOutput(
@@ -125,11 +137,13 @@ class _Checker:
     def whole(self, number: int, repeats: int) -> tuple[Measurement, list[Array]]:
         sample, tensors = self.job.samples[number], self.program.outputs
         values = self.job.reference.run(sample)
-        expected = sample_bytes([value_of(tensor, values) for tensor in tensors])
         run, received = self.harness.run_whole(sample_bytes(sample), repeats), self.harness.read_outputs()
-        if received != expected or any(span.crc != zlib.crc32(expected) for span in run.spans):
+        outputs, expected = split_outputs(received, tensors), [value_of(each, values) for each in tensors]
+        if _comparable(outputs) != _comparable(expected) or {span.crc for span in run.spans} != {
+            zlib.crc32(received)
+        }:
             self._find_the_layer(number)
-        return run, split_outputs(received, tensors)
+        return run, outputs
 
     def _find_the_layer(self, number: int) -> NoReturn:
         self.reset()
