@@ -52,7 +52,11 @@ DATA = {
     "clusters": lambda **_: datasets.make_classification(
         1000, 20, n_informative=10, n_classes=4, random_state=0
     ),
+    "counts": lambda **_: datasets.make_classification(
+        1200, 12, n_informative=8, n_classes=3, class_sep=1.5, random_state=0
+    ),
 }
+WHOLE_NUMBERED = "digits", "counts"
 FOREST = {"n_estimators": 30, "max_depth": 8, "random_state": 0}
 BOOSTING = {"n_estimators": 30, "max_depth": 3, "random_state": 0, "n_jobs": 1}
 # m2cgen cannot read the intercepts that XGBoost now fits by default, so they are fixed.
@@ -65,6 +69,8 @@ CASES = {
     "forest-deep": ("clusters", RandomForestClassifier(40, random_state=0)),
     "forest-skewed": ("skewed", RandomForestClassifier(50, max_depth=16, random_state=0)),
     "forest-whole": ("digits", RandomForestClassifier(30, random_state=0)),
+    "forest-counts": ("counts", RandomForestClassifier(30, random_state=0)),
+    "forest-shallow": ("wine", RandomForestClassifier(50, max_depth=4, random_state=0)),
     "lightgbm": ("digits", LGBMClassifier(**BOOSTING, verbose=-1)),
     "lightgbm-real": ("cancer", LGBMClassifier(**BOOSTING, verbose=-1)),
     "xgboost": ("cancer", XGBClassifier(**BOOSTING, base_score=0.5, num_parallel_tree=1)),
@@ -96,10 +102,12 @@ class Row:
 def split(name):
     """Digits are whole numbers, as raw sensor readings are. Wine keeps its own units too.
 
-    The others are standardised, and the skewed ones are then made log-normal, as energies are.
+    The others are standardised, and the skewed ones are then made log-normal, as energies are. The counts are
+    those of a 12-bit converter.
     """
     x, y = DATA[name](return_X_y=True)
     x = x if name in ("digits", "wine") else scale(x)
+    x = np.round(2048 + 300 * x) if name == "counts" else x
     x = (np.exp(x) if name == "skewed" else x).astype(np.float32).astype(np.float64)
     return train_test_split(x, y, random_state=0)
 
@@ -133,7 +141,7 @@ def compare(run, case, folder, known) -> tuple[list[Row], list[Row]]:
     expected = estimator.fit(train, labels).predict(x)
     if case not in known:
         rows = []
-        for index, (name, export) in enumerate(exporters(estimator, data == "digits").items()):
+        for index, (name, export) in enumerate(exporters(estimator, data in WHOLE_NUMBERED).items()):
             made = export()
             path = made.write(folder / f"{case}-{index}", x.shape[1])
             rows.append(measure(run, name, path, x.astype(made.input_type), estimator, expected))

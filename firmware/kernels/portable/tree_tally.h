@@ -19,7 +19,7 @@
 typedef struct {
     CB_STAGE_FIELDS;
     int32_t leaf_bytes, small;
-    int32_t tally_bits, kept; /* of a cb_tally, if there is one. `starts` then numbers the trees whose leaves it keeps */
+    int32_t tally_bits, kept; /* of any cb_tally; `starts` then numbers the trees whose leaves it keeps */
     int32_t dense, entry_bytes, start_bytes, class_bits;
     int32_t vote, scale; /* times the scale, all the trees' votes come to 2^30 */
     int32_t part_bits;   /* that a part has below a vote's lowest */

@@ -1,4 +1,4 @@
-/* Cyclebook kernels: the leaf that each tree ends in. Firmware has trees_straight.h or trees_packed.h instead. */
+/* Cyclebook kernels: the leaf that each tree ends in. Firmware has a chip/trees_*.h instead. */
 #ifndef CB_TREES_H
 #define CB_TREES_H
 
@@ -49,7 +49,7 @@ CB_INLINE void cb_put_number(void *numbers, int32_t bytes, int32_t i, int32_t nu
 typedef struct __attribute__((may_alias)) {
     uint32_t counts; /* of the other trees that gave each class but the first, a field of `tally_bits` for each */
     struct {
-        int32_t leaf;    /* no less than the number of classes */
+        int32_t leaf;    /* its row, plus the number of classes */
         uint32_t counts; /* up to this tree */
     } kept[];            /* for each tree that has such a leaf */
 } cb_tally;

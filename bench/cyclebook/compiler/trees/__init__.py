@@ -1,4 +1,4 @@
-"""Trees on the chip: written out as comparisons for speed, or packed for size."""
+"""Trees on the chip: written out as comparisons for speed, or packed or indexed for size."""
 
 from dataclasses import replace
 

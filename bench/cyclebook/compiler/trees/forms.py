@@ -58,8 +58,8 @@ class Forms:
         self.bits, may_key = forest.bits, may_convert and self.lowest is None
         if self.lowest is not None:
             self.bits = (2 * (forest.splits["threshold"] - self.lowest)).astype(np.uint32)
-        free, in_register = list(HIGH_REGISTERS), bool(walk.tally and not walk.tally.in_bytes)
-        self._place_thresholds(walk, len(free) - may_key - self.many - in_register)
+        in_register = bool(walk.tally and not walk.tally.in_bytes)
+        self._place_thresholds(walk, len(HIGH_REGISTERS) - may_key - self.many - in_register)
         self.copied = self._worth_copying(walk) * (tuning.core == "m0plus" and tuning.goal == "speed")
         wide = ~np.isin(self.bits, [*self.table, *self._hot]) & (self.bits > LONG_IMMEDIATE)
         rares = [rare_splits(forest, wide, share * (not self.guards)) for share in RARE_SHARES]
@@ -67,21 +67,23 @@ class Forms:
         rare, busy = min(ways, key=lambda way: float(forest.visits @ (RARE_LOSS * way[0] - way[1] * may_key)))
         self.rare: list[bool] = rare.tolist()
         self.busy: list[bool] = busy.tolist()
-        self.often: list[bool] = (
-            busy | (forest.visits >= (NEVER_BUSY if self.lowest is not None else ALWAYS_BUSY))
-        ).tolist()
+        least = ALWAYS_BUSY if self.lowest is None else NEVER_BUSY  # halves leave bytes to spare
+        self.often: list[bool] = (busy | (forest.visits >= least)).tolist()
         self.keys = choose_keys(forest, features, busy) if may_key else None
         self.keyed = self.keys.of_splits if self.keys else {}
         self.stack_bytes = self.copied + 8 * features * bool(self.keys)
         self.has_table = bool(self.table) or bool(rare.any())
-        taken = {"r4": self.many, "r5": self.many or self.guards or bool(self.keys), "r6": self.has_table}
-        low = [register for register in taken if not taken[register]]
-        self.tally = (low or free).pop(0) if in_register else ""
-        self.leaves = (low or free).pop(0)
-        self.settler = free.pop(0) if self.keys else None
-        self.registers = {bits: free.pop(0) for bits in self._hot}
-        self.saved = [register for register in HIGH_REGISTERS[1:] if register not in free]
+        self._give_registers(in_register)
         self.constants = [*self.table, *self.registers, *(self.keys.constants if self.keys else ())]
+
+    def _give_registers(self, with_tally: bool) -> None:
+        taken = {"r4": self.many, "r5": self.many or self.guards or bool(self.keys), "r6": self.has_table}
+        low, high = [register for register in taken if not taken[register]], list(HIGH_REGISTERS)
+        self.tally = (low or high).pop(0) if with_tally else None
+        self.leaves = (low or high).pop(0)
+        self.settler = high.pop(0) if self.keys else None
+        self.registers = {bits: high.pop(0) for bits in self._hot}
+        self.saved = [register for register in HIGH_REGISTERS[1:] if register not in high]
 
     def _place_thresholds(self, walk: Walk, registers: int) -> None:
         values, which = np.unique(self.bits, return_inverse=True)

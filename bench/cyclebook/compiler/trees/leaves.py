@@ -43,7 +43,7 @@ class LeafWriter:
             code.put(f"ldrb    r3, [{base}, r7]", size)
             code.put("adds    r3, #1")
             code.put(f"strb    r3, [{base}, r7]", size)
-        elif tree in self._tally.kept:
+        elif self._counts and tree in self._tally.kept:
             self._store("r7", 1 + 2 * self._tally.kept.index(tree))
             self._store(self._counts, 2 + 2 * self._tally.kept.index(tree))
         else:

@@ -32,10 +32,8 @@ from cyclebook.model.call import Argument, Routine, Scratch
 from cyclebook.model.classical.forest import Tally, Walk
 from cyclebook.model.classical.stages import PricedCall, Work, priced
 
-LARGEST_PAIR, LARGEST_GROUP = (
-    200,
-    64,
-)  # nodes in trees that are laid out as one, so that their jumps stay short
+# Nodes in trees that are laid out as one, so that their jumps stay short.
+LARGEST_PAIR, LARGEST_GROUP = 200, 64
 ALIGNED = 0.15  # branches in one inference, from which their target is aligned
 
 
@@ -44,14 +42,11 @@ def straight(walk: Walk, tuning: Tuning) -> PricedCall:
     forms = Forms(walk, tuning)
     writer = _Writer(walk, forms, tuning.core == "m0plus")
     lines, nbytes = writer.write()
-    looks = features * (not forms.guards)
+    looks, converts = features * (not forms.guards), bool(forms.keys) or forms.lowest is not None
     usual = expected_work(walk, forms, tuning.core == "m0plus")
     worst = Work(
-        writer.longest + forms.copied + (40 if forms.keys or forms.lowest is not None else 20) * looks + 50,
-        flash_reads=writer.longest / 2
-        + forms.copied / 4
-        + 4 * looks * bool(forms.keys or forms.lowest is not None)
-        + 10,
+        writer.longest + forms.copied + (40 if converts else 20) * looks + 50,
+        flash_reads=writer.longest / 2 + forms.copied / 4 + 4 * looks * converts + 10,
     )
     usual, worst = with_checks(walk, usual, worst, len(checkpoints(walk)))
     summary = (
@@ -167,7 +162,7 @@ class _Writer:
         usual = 6 + 3 * forms.guards + 3 * (self._code.thumb1 and forms.many)
         for node in reversed(order):
             if node < 0:
-                done.append(8)
+                done.append(12)
             else:
                 own = LOOP_INSTRUCTIONS if forms.rare[node] else 16 if node in forms.keyed else usual
                 done.append(own + max(done.pop(), done.pop()))

@@ -43,9 +43,31 @@ class _Form:
     tables: dict[str, Array | None] = field(default_factory=dict)
     dense: bool = False
     longest: int = 0  # of the leaves' entries
+    tally: Tally | None = None
 
-    def itemsize(self, name: str) -> int:
-        return 0 if (table := self.tables.get(name)) is None else table.itemsize
+    def params(self, classes: int, trees: int) -> dict[str, float]:
+        """The fields of cb_tree_votes_params from `tally_bits` on."""
+        sizes = {name: table.itemsize for name, table in self.tables.items() if table is not None}
+        return {
+            "tally_bits": self.tally.bits if self.tally else 0,
+            "kept": len(self.tally.kept) if self.tally else 0,
+            "dense": self.dense,
+            "entry_bytes": sizes.get("entries", 0),
+            "start_bytes": sizes.get("starts", 0),
+            "class_bits": _class_bits(classes),
+            "vote": self.vote,
+            "scale": (1 << 30) // (trees * self.vote),
+            "part_bits": trees.bit_length(),
+            "error": self.error + 2 * HALF_ULP,
+        }
+
+    def work(self, classes: int, trees: int, mixed: float, shares: float) -> Work:
+        """For a row that reaches so many mixed leaves, with so many shares among them."""
+        if self.tally:
+            return Work(classes * (8 + 3 * len(self.tally.kept)), flash_reads=len(self.tally.kept))
+        if self.dense:
+            return Work(trees * (1 + 1.6 * classes) + 8 * classes, flash_reads=mixed * (1 + classes / 8))
+        return Work(trees * (11 if self.tables else 6) + 11 * shares + 6 * classes, flash_reads=2.5 * mixed)
 
     @property
     def nbytes(self) -> int:
@@ -57,66 +79,37 @@ class _Form:
 def votes(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler]) -> Vector:
     classes, trees, values = len(ensemble.base), len(ensemble.trees), leaf_values(ensemble)
     require(values.shape[1] == classes and 0 <= values.min() <= values.max() <= 1, "its votes are not shares")
-    shared_by = (values != 0).sum(1)
     weights = np.concatenate([tree.weight[tree.left < 0] for tree in ensemble.trees]).clip(1)
-    tree_of = np.repeat(np.arange(trees), [int((tree.left < 0).sum()) for tree in ensemble.trees])
-    mixed, dense = shared_by > 1, classes <= FEW_CLASSES and trees <= MOST_DENSE
-    if not mixed.any():
-        form = _Form(values.argmax(1), 1, 2 * trees * 2.0**-30)
-    else:
-        form = _dense(values, mixed, weights, trees) if dense else _sparse(values, mixed, tree_of, trees)
-    tally = _tally(classes, trees, np.unique(tree_of[mixed])) if dense or not mixed.any() else None
-    if tally and tally.kept:
-        numbers = form.numbers + classes * np.isin(tree_of, tally.kept)
-        form = replace(
-            form, numbers=numbers, tables={**form.tables, "starts": np.array(tally.kept, np.uint16)}
-        )
-    leaves = walk(chain, x, ensemble, scalers, form.numbers, form.nbytes, tally)
-    error, usually_mixed = form.error + 2 * HALF_ULP, trees * np.average(mixed, weights=weights)
-    params = {
-        "leaf_bytes": leaves.dtype.itemsize,
-        "small": len(values) < FEW_LEAVES or usually_mixed > trees / 2,
-        **{"tally_bits": tally.bits if tally else 0, "kept": len(tally.kept) if tally else 0},
-        **{
-            "dense": form.dense,
-            "entry_bytes": form.itemsize("entries"),
-            "start_bytes": form.itemsize("starts"),
-        },
-        **{
-            "class_bits": _class_bits(classes),
-            "vote": form.vote,
-            "scale": (1 << 30) // (trees * form.vote),
-            "part_bits": trees.bit_length(),
-        },
-        "error": error,
-    }
-    if tally:
-        usual = Work(classes * (8 + 3 * len(tally.kept)), 0, 0, len(tally.kept))
-    elif form.dense:
-        usual = Work(trees * (1 + 1.6 * classes) + 8 * classes, 0, 0, usually_mixed * (1 + classes / 8))
-    else:
-        entries = trees * float(np.average(shared_by * mixed, weights=weights))
-        usual = Work(trees * (6 + 5 * mixed.any()) + 11 * entries + 6 * classes, 0, 0, 2.5 * usually_mixed)
+    form, shared_by = _form_for(ensemble, values, weights), (values != 0).sum(1)
+    leaves = walk(chain, x, ensemble, scalers, form.numbers, form.nbytes, form.tally)
+    mixed, shares = (trees * np.average(n * (shared_by > 1), weights=weights) for n in (1, shared_by))
+    small = len(values) < FEW_LEAVES or mixed > trees / 2
+    params = {"leaf_bytes": leaves.dtype.itemsize, "small": small, **form.params(classes, trees)}
+    usual = form.work(classes, trees, mixed, shares)
     worst = Work(10 * (trees * (1 + form.longest) + 3 * classes), classes, 0, trees * form.longest / 2)
     most = sum(int((tree.value[tree.left < 0] != 0).sum(1).max()) for tree in ensemble.trees)
-    tables = {name: form.tables.get(name) for name in TABLES}
+    decoding = (200 if form.dense else 20) * form.longest + 200 * bool(form.tally)
+    slow = Work(SHARE_INSTRUCTIONS * (most + classes) + trees * decoding)
+    given, tables = Vector(trees, leaves, leaves, raw=True), {name: form.tables.get(name) for name in TABLES}
     chain.open("vote", "TREE_VOTE", classes)
-    slow = Work(
-        SHARE_INSTRUCTIONS * (most + classes)
-        + trees * ((200 if form.dense else 20) * form.longest + 200 * bool(tally))
-    )
-    result = chain.both(
-        "tree_votes",
-        Vector(trees, leaves, leaves, raw=True),
-        classes,
-        params,
-        tables,
-        usual,
-        worst=worst,
-        slow=slow,
-    )
+    result = chain.both("tree_votes", given, classes, params, tables, usual, worst=worst, slow=slow)
     # The best score is at least 1 / classes, and floats there are at least a half-ulp of that apart.
-    return replace(result, certain=not mixed.any(), steps=math.ceil(4 * error * classes / HALF_ULP))
+    return replace(result, certain=not form.tables, steps=math.ceil(4 * params["error"] * classes / HALF_ULP))
+
+
+def _form_for(ensemble: Ensemble, values: Array, weights: Array) -> _Form:
+    classes, trees, mixed = len(ensemble.base), len(ensemble.trees), (values != 0).sum(1) > 1
+    tree_of = np.repeat(np.arange(trees), [int((tree.left < 0).sum()) for tree in ensemble.trees])
+    tally = _tally(classes, trees, np.unique(tree_of[mixed]))
+    if not mixed.any():
+        return _Form(values.argmax(1), 1, 2 * trees * 2.0**-30, tally=tally)
+    if classes > FEW_CLASSES or trees > MOST_DENSE:
+        return _sparse(values, mixed, tree_of, trees)
+    form = _dense(values, mixed, weights, trees)
+    if not tally:
+        return form
+    numbers, starts = form.numbers + classes * np.isin(tree_of, tally.kept), np.array(tally.kept, np.uint16)
+    return replace(form, numbers=numbers, tables={**form.tables, "starts": starts}, tally=tally)
 
 
 def _tally(classes: int, trees: int, mixed_trees: Array) -> Tally | None:
