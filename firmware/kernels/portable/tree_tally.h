@@ -110,14 +110,17 @@ CB_INLINE void cb_add_sparse(const cb_tree_votes_params *p, const void *leaves, 
     CB_UNROLL(1) for (int32_t tree = first; tree < end; tree++) {
         uint32_t entry = (uint32_t)cb_number(leaves, p->leaf_bytes, tree), rest = (uint32_t)p->vote;
         if (entry >= (uint32_t)p->outputs) {
-            int32_t at = cb_first_entry(p, starts, tree, (int32_t)entry);
-            const uint32_t each = parts[cb_entry(p, entries, at)];
-            entry = cb_entry(p, entries, ++at);
-            do {
-                const uint32_t amount = (entry >> p->class_bits) * each >> p->part_bits;
-                sums[cb_entry_class(p, entry)] += (int32_t)amount, rest -= amount;
-                entry = cb_entry(p, entries, ++at);
-            } while (entry >> p->class_bits);
+            const int32_t place = cb_first_entry(p, starts, tree, (int32_t)entry);
+            const uint8_t *at = (const uint8_t *)entries + p->entry_bytes * place;
+            const uint32_t each = parts[cb_entry(p, at, 0)];
+            entry = cb_entry(p, at += p->entry_bytes, 0);
+            uint32_t count = entry >> p->class_bits;
+            CB_UNROLL(1) do { /* the two loads lie together, where they overlap */
+                cb_int *sum = sums + cb_entry_class(p, entry);
+                const uint32_t amount = count * each >> p->part_bits, before = (uint32_t)*sum;
+                entry = cb_entry(p, at += p->entry_bytes, 0);
+                *sum = (int32_t)(before + amount), rest -= amount;
+            } while ((count = entry >> p->class_bits));
         }
         sums[entry] += (int32_t)rest;
     }
