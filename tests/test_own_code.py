@@ -318,6 +318,20 @@ def test_code_that_fails_is_told_why(tmp_path, request, target, kind):
         request.getfixturevalue(target).run(folder_of(tmp_path, invoke, before, manifest), M4, inputs=NUMBERS)
 
 
+@pytest.mark.parametrize(
+    ("target", "board", "load"),
+    [
+        *(("fast", M4, load) for load in ("ldrd r2, r3, [%0]", "ldm %0, {r2, r3}", "vldr s0, [%0]")),
+        ("fast", M0, "ldr r2, [%0]"),
+        ("renode", M0, "ldr r2, [%0]"),
+    ],
+)
+def test_an_unaligned_access_faults_as_on_the_chip(tmp_path, request, target, board, load):
+    invoke = f'__asm__ volatile("{load}" : : "l"((char *)&in + 2) : "r2", "r3");'
+    with pytest.raises(BadInput, match="faulted: an unaligned access in cyclebook_invoke"):
+        request.getfixturevalue(target).run(folder_of(tmp_path, invoke), board, inputs=NUMBERS)
+
+
 def test_code_that_overruns_an_array_into_the_harness_is_suspected(tmp_path, fast):
     invoke = "for (int i = 0; i < 3000; i++) ((volatile char *)few)[i] = 1;"
     folder = folder_of(tmp_path, invoke, "char few[20];", "timeout_seconds = 1")

@@ -6,7 +6,8 @@ The counters follow the Armv7-M Architecture Reference Manual, B3.3 (SysTick) an
 import numpy as np
 
 from cyclebook.board.registers import RegisterFile
-from cyclebook.timing.timer import Timer
+from cyclebook.target import faults
+from cyclebook.timing.timer import Timer, Unaligned
 from cyclebook.timing.trace import BLOCK_OF_INSTRUCTIONS, Tally, Trace
 from cyclebook.toolchain.firmware import Firmware
 
@@ -44,7 +45,10 @@ class Chip:
             if not len(starts):
                 return
             trace, self._pricing = trace[starts[0] :], True
-        self.timer.price(trace)
+        try:
+            self.timer.price(trace)
+        except Unaligned as access:
+            raise faults.unaligned(self.firmware, access.pc) from None
 
     def tally_at(self, count: int) -> Tally | None:
         return self._readings.get(count)

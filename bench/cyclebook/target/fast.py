@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 from cyclebook.target import faults
 from cyclebook.target.chip import Chip
-from cyclebook.target.machine import CoreFault, Machine
+from cyclebook.target.machine import UNALIGNED, CoreFault, Machine
 from cyclebook.timing.trace import Tally
 from cyclebook.toolchain.firmware import Firmware
 
@@ -78,5 +78,7 @@ class FastTarget:
         self.machine.record(False)
         if self.machine.sp < self.chip.firmware.sections[".stack"].start + LARGEST_FRAME:
             raise faults.overran(self.chip.firmware.subject)
+        if fault.cause == UNALIGNED:  # a Cortex-M0+ has no register that could say so
+            raise faults.unaligned(self.chip.firmware, fault.pc)
         self.chip.registers.write(CFSR, BUS_ERROR if "memory" in fault.cause else UNDEFINED_INSTRUCTION)
         self.machine.enter_exception(HARD_FAULT)

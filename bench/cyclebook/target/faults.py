@@ -4,6 +4,7 @@ from cyclebook.errors import BadInput, CyclebookError, ToolFault
 from cyclebook.toolchain.firmware import Firmware
 from cyclebook.toolchain.subject import Subject
 
+UNALIGNED = 1 << 24
 # The bits of the CFSR that name a cause: Armv7-M Architecture Reference Manual, B3.2.15.
 FAULT_CAUSES = {
     0x0000003B: "a protected address",
@@ -11,7 +12,7 @@ FAULT_CAUSES = {
     0x00010000: "an undefined instruction",
     0x00060000: "a jump to an invalid address",
     0x00080000: "an instruction for a missing FPU",
-    0x01000000: "an unaligned access",
+    UNALIGNED: "an unaligned access",
     0x02000000: "a division by zero",
 }
 # The harness's own reasons to stop, which lie in the CFSR's reserved bits: `enum stop` of harness.h.
@@ -46,6 +47,10 @@ def fault(firmware: Firmware, pc: int, lr: int, status: int, layer: int) -> Cycl
     part = parts[layer] if layer < len(parts) else firmware.part_at(pc) or firmware.part_at(lr)
     where = f"in layer {part.index}, '{part.name}' ({part.op})" if part else "outside the model"
     return ToolFault(f"{subject.name} faulted {where}: {cause} near 0x{pc:08x} of {firmware.elf}.")
+
+
+def unaligned(firmware: Firmware, pc: int) -> CyclebookError:
+    return fault(firmware, pc, 0, UNALIGNED, len(firmware.subject.parts))
 
 
 def strayed(firmware: Firmware, address: int, pc: int) -> CyclebookError:

@@ -38,7 +38,13 @@ SPSEL, FPCA = 1 << 1, 1 << 2  # bits of CONTROL
 SVC_CALL = 11
 # QEMU's numbers for what stops its core.
 SUPERVISOR_CALL, BREAKPOINT = 2, 7
-CAUSES = {3: "no code can run from there", BREAKPOINT: "it reached a breakpoint", 18: "it left Thumb state"}
+UNALIGNED = "it made an unaligned access"
+CAUSES = {
+    3: "no code can run from there",
+    4: UNALIGNED,
+    BREAKPOINT: "it reached a breakpoint",
+    18: "it left Thumb state",
+}
 HINTS = (b"\x10\xbf", b"\x20\xbf", b"\x01\x80", b"\x02\x80")  # the last halfword of YIELD and WFE
 THUMB = 1 << 24
 VTOR = 0xE000ED08

@@ -82,6 +82,11 @@ class Instruction:
     def words(self) -> int:
         return -(-self.moved_bytes // 4)
 
+    def alignment(self, core: str) -> int:
+        """The bytes to which its address must be aligned: Armv7-M Architecture Reference Manual, A3.2.1."""
+        strict = core == "m0plus" or self.floating or self.kind in (Kind.PAIR, Kind.MULTIPLE)
+        return min(self.moved_bytes, 4) if strict else 1
+
     @property
     def uses_shifter(self) -> bool:
         return bool(self.shifted) or self.shifted_constant

@@ -32,10 +32,14 @@ RUN = np.dtype(
         ("moves", "u4"),
         ("certain_bytes", "u4", 2),  # loaded and stored by instructions with no condition
         ("spent", "i8", 6),
+        ("unaligned", "i8"),  # set once one of its moves has had an address on which the chip faults
     ]
 )
-# An instruction that loads or stores.
-MOVE = np.dtype([("row", "u4"), ("direction", "u1"), ("bytes", "u1"), ("conditional", "?")], align=True)
+# An instruction that loads or stores. The chip faults if its address has a bit of `alignment` set.
+MOVE = np.dtype(
+    [("row", "u4"), ("direction", "u1"), ("bytes", "u1"), ("conditional", "?"), ("alignment", "u1")],
+    align=True,
+)
 
 HASH = 0x9E3779B1
 READ_AHEAD = 256
@@ -63,7 +67,8 @@ class Program:
         self.index = np.full(1024, -1, np.int32)  # a hash table of run numbers, by address
 
     def add_run(self, start: int) -> None:
-        rows = np.frombuffer(bytearray().join(self._rows_from(start)), ROW)
+        instructions = list(self._instructions_from(start))
+        rows = np.frombuffer(bytearray().join(_row(self.rule_for, each) for each in instructions), ROW)
         ends = start + np.cumsum(rows["size"], dtype=np.int64)
         rows["address"] = ends - rows["size"]
         positions = np.flatnonzero(rows["direction"])
@@ -73,8 +78,9 @@ class Program:
             rows["direction"][positions],
             rows["conditional"][positions],
         )
+        moves["alignment"] = [instructions[row].alignment(self.board.core) - 1 for row in positions]
         certain = np.bincount(moves["direction"], moves["bytes"] * ~moves["conditional"], STORE + 1)[LOAD:]
-        run = (start, ends[-1], self.rows.length, len(rows), self.moves.length, len(moves), certain, 0)
+        run = (start, ends[-1], self.rows.length, len(rows), self.moves.length, len(moves), certain, 0, 0)
         self.rows.extend(rows)
         self.moves.extend(moves)
         self.runs.extend(np.array([run], RUN))
@@ -90,7 +96,7 @@ class Program:
                 slot += 1
             self.index[slot % len(self.index)] = number
 
-    def _rows_from(self, address: int) -> Iterator[bytes]:
+    def _instructions_from(self, address: int) -> Iterator[Instruction]:
         halfwords = self._halfwords(address)
         guarded = 0
         for code in halfwords:
@@ -103,7 +109,7 @@ class Program:
                     f"The timing model does not know the instruction at 0x{address:08x} (bytes {code.hex(' ')}). "
                     f"Check that the firmware was built for the {self.board.chip}."
                 )
-            yield _row(self.rule_for, instruction)
+            yield instruction
             if instruction.branches:
                 return
             guarded = guarded_by(first) or max(guarded - 1, 0)

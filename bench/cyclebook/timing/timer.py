@@ -6,14 +6,23 @@ import numpy as np
 
 from cyclebook.board.registers import Configuration
 from cyclebook.board.schema import Board
+from cyclebook.errors import BadInput
 from cyclebook.timing import chip
 from cyclebook.timing.ledger import Ledger
 from cyclebook.timing.program import Program, ReadCode
 from cyclebook.timing.trace import BLOCK_OF_BYTES, Tally, Trace
-from cyclebook.timing.walk import DONE, STEP, UNKNOWN_RUN, walk
+from cyclebook.timing.walk import DONE, STEP, UNALIGNED, UNKNOWN_RUN, walk
 
 BATCH = 1 << 14  # steps priced at a time; small enough to stay in the host's cache
 NO_EVENTS: Trace = np.zeros((0, 2), np.uint32)
+
+
+class Unaligned(BadInput):
+    """An access on which the chip faults, though the emulators let it pass."""
+
+    def __init__(self, pc: int) -> None:
+        super().__init__(f"The firmware faults on an unaligned access near 0x{pc:08x}.")
+        self.pc = pc
 
 
 class Timer:
@@ -56,6 +65,8 @@ class Timer:
             trace = trace[used:]
             if reason == DONE:
                 break
+            if reason == UNALIGNED:
+                raise Unaligned(int(trace[0, 0]))
             if reason == UNKNOWN_RUN:
                 program.add_run(int(trace[0, 0]))
             elif not steps:

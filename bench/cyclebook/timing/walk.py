@@ -13,7 +13,7 @@ from cyclebook.timing.trace import BLOCK_OF_BYTES, LOAD
 STEP = np.dtype([("run", "u4"), ("rows", "u4"), ("next", "u4")])
 SKIPPED = -1  # in place of an address
 
-DONE, FULL, UNKNOWN_RUN = range(3)
+DONE, FULL, UNKNOWN_RUN, UNALIGNED = range(4)
 
 
 @loop
@@ -35,6 +35,8 @@ def walk(
         if end == len(trace):
             break  # only the next block shows where the branch went
         placed = _match(trace, event, end, run, executed, moves, addresses, placed)
+        if run.unaligned:
+            return UNALIGNED, event, made
         step = steps[made]
         step.run, step.rows, step.next = number, executed, trace[end, 0]
         made += 1
@@ -110,6 +112,8 @@ def _match(
                 address = trace[np.uint64(event), 0] if address == SKIPPED else address
                 left -= tag >> 2
             event += 1
+        if address & move.alignment and address != SKIPPED and not counted:  # else it may be another's
+            run.unaligned = 1
         addresses[np.uint64(placed)] = address
         placed += 1
     return placed
