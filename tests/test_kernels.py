@@ -195,6 +195,16 @@ def test_logits_too_faint_for_litert_still_run(fast, tmp_path):
     assert (result.litert_steps, result.outputs[0].tolist()) == (None, [[-64] * 4])
 
 
+@pytest.mark.parametrize("scale", [7.9, 8, 15, 40])
+@pytest.mark.parametrize("op", ["LOGISTIC", "TANH"])
+def test_a_curve_of_logits_in_the_thousands_is_centred_on_zero(op, scale, tmp_path):
+    network = Network()
+    network.inputs.append(x := network.tensor((1, 5), scale, 3))
+    model = network.save(tmp_path / "m.tflite", network.curve(op, x))
+    (outputs,) = reference_outputs(model, [np.int8([[-128, 2, 3, 4, 127]])])
+    assert outputs.tolist() == [[-128, -128, 0, 127, 127]]
+
+
 def test_an_embedding_counts_negative_indices_from_the_end(fast):
     model, words = FIXTURES / "embedding_float32.tflite", [np.arange(-9, 9, dtype=np.int32).reshape(2, 9)]
     np.testing.assert_allclose(

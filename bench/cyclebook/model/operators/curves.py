@@ -20,6 +20,8 @@ from cyclebook.model.fixed_point import (
 from cyclebook.model.graph import require
 from cyclebook.model.tensor import Array
 
+COARSE_SCALE = 8  # from which TFLite Micro's int8 logistic and tanh take zero for minus infinity
+
 # The logistic function at steps of 1/24, in units of 2^-16. TFLite's table is one higher at these entries.
 _HIGHER = [4, 8, 12, 14, 15, 16, 17, 19, 20, 21, 22, 25, 27, 28, 29, 30, 31, 33, 34, 35, 37, 39]
 _HIGHER += [40, 41, 43, 44, 45, 46, 49, 50, 54, 62, 63, 64, 66, 82, 86, 93, 100, 103, 112, 116, 135, 255]

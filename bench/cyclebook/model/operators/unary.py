@@ -184,7 +184,7 @@ def _scaled_curve(curve: Curve, steps: Array, x: Tensor, output: Tensor) -> Arra
         return curves.rsqrt(steps, x.scale, output.scale)
     if curve == Curve.ABS:
         return np.asarray(rescale(abs(steps), single(x.scale / output.scale)))
-    if x.dtype == np.int8 and curve in (Curve.LOGISTIC, Curve.TANH):
+    if x.dtype == np.int8 and curve in (Curve.LOGISTIC, Curve.TANH) and x.scale < curves.COARSE_SCALE:
         return (curves.tanh if curve == Curve.TANH else curves.logistic)(steps, x.scale)
     with np.errstate(all="ignore"):
         reals = ON_REALS[curve]((steps * x.scale).astype(np.float32)).astype(np.float32)
