@@ -139,6 +139,14 @@ def test_a_pooled_result_never_exists_whole(fast, seed, board, dtype, tmp_path):
     assert max(buffer.nbytes for buffer in result.buffers) < 0.6 * whole
 
 
+def test_for_size_a_first_layer_of_one_channel_pools_too(fast, tmp_path):
+    network = Network()
+    x = network.conv(network.input((1, 48, 40, 1)), 16, (8, 8))
+    pooled = network.pool("MAX_POOL_2D", x, (2, 2), (2, 2))
+    result = run(fast, network, [pooled], tmp_path, L4R5, optimize="size")
+    assert result.peak_sram_bytes < 0.5 * np.prod(x.shape)
+
+
 def bottleneck(network):
     x = network.input((1, 18, 13, 32))
     return network.add(network.conv(network.conv(x, 4, (3, 3), activation=RELU), 32), x)

@@ -25,7 +25,8 @@ def absorb_max_pools(flow: Flow, tuning: Tuning) -> Changes:
             continue
         low, high = (min(max(bound, pool.clamp[0]), pool.clamp[1]) for bound in conv.clamp)
         pooled = replace(conv, output=pool.output, clamp=(low, high), pooled=block)
-        if conv.mixes_channels or _is_quicker(pooled, conv, pool, tuning):
+        is_smaller = tuning.goal == "size" and conv.groups == 1  # the pool needs no code of its own
+        if conv.mixes_channels or is_smaller or _is_quicker(pooled, conv, pool, tuning):
             changes |= flow.in_between(conv.output, pool)
             changes[conv] = pooled
     return changes
