@@ -82,6 +82,20 @@ def test_unrolled_steps_share_one_copy_of_their_weights(fast, tmp_path):
     assert result.flash_bytes < 5 * np.prod(weights.shape)
 
 
+def test_wide_unrolled_steps_with_one_scale_keep_it_once_each(fast, tmp_path):
+    network, channels, steps = Network(), 401, 6
+    weights = network.tensor((channels, 9), 0.002, data=network.values((channels, 9), "int8"))
+    outputs = [
+        network.operator(
+            "FULLY_CONNECTED", [x, weights, None], network.scaled((1, channels), 9), "FullyConnectedOptions"
+        )
+        for x in [network.input((1, 9)) for _ in range(steps)]
+    ]
+    result = fast.run(network.save(tmp_path / "m.tflite", *outputs), "nucleo_l4r5")
+    assert result.verified == "exact"
+    assert result.flash_bytes < channels * (12 + 8 * steps)  # a bias takes 4 bytes, and scaling 8 more
+
+
 @pytest.mark.parametrize(("board", "toolchain", "dtype"), CASES)
 def test_arithmetic_on_rows(fast, board, toolchain, dtype, tmp_path):
     network = Network(len(board), dtype)

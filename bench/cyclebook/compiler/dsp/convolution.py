@@ -22,6 +22,7 @@ from cyclebook.model.window import with_axis
 
 MOST_REPEATS = 8
 LEAST_LOSS = 0.03  # of a call, to be worth the memory for several tiles
+NARROW = 128  # channels, whose scaling takes no more flash than a routine of their own
 TINY_MACS, SMALL_MACS = 256, 4096  # of a dense layer that may take longer to fetch than to run, or nearly
 SHORT_LOOP = 520  # bytes
 
@@ -38,9 +39,13 @@ def dense(conv: Convolution, channels: Channels, tuning: Tuning, shared: bool) -
     """One vector of int8, read where it lies. It waits mostly for its weights, so its loop may as well be short."""
     groups = (4, 1) if conv.macs <= TINY_MACS else (4,) if tuning.goal == "size" else (4, 5, 6, 8)
     lengths = (SMALLEST_LOOP, SHORT_LOOP) if conv.macs <= SMALL_MACS and not shared else (SMALLEST_LOOP,)
-    # With one scale for all channels, the code can hold it. Layers that share their code cannot.
+    # With one scale for all channels, the code can hold it. Narrow layers do better to share their code.
     uniform = channels.scaling.form == Form.MERGED and not np.ptp(channels.constants, axis=0).any()
-    common = tuple(channels.constants[0].tolist()) if uniform and not shared and conv.out_channels > 1 else ()
+    common = (
+        tuple(channels.constants[0].tolist())
+        if uniform and conv.out_channels > (NARROW if shared else 1)
+        else ()
+    )
     for group in groups[:1] if shared else groups:
         if group > 4 and conv.out_channels < 2 * group:
             continue

@@ -83,9 +83,7 @@ def packing_of(channels: Channels) -> Packing:
 
 def weight_stream(channels: Channels, tile: Tile) -> Array:
     channels, groups = _packed(channels, tile)
-    return replace(channels, constants=channels.constants[:, len(tile.common) :]).stream(
-        tile.channels, groups
-    )
+    return channels.stream(tile.channels, groups)
 
 
 def streams_apart(channels: Channels, tile: Tile) -> tuple[Array, Array]:
@@ -97,6 +95,7 @@ def streams_apart(channels: Channels, tile: Tile) -> tuple[Array, Array]:
 
 def _packed(channels: Channels, tile: Tile) -> tuple[Channels, list[Array]]:
     """`channels.weights` are in the order in which the inputs are gathered."""
+    channels = replace(channels, constants=channels.constants[:, len(tile.common) :])
     count, length = channels.weights.shape
     fours = np.pad(channels.weights, ((0, 0), (0, -length % 4))).reshape(count, -1, 4).transpose(1, 0, 2)
     if tile.packing == Packing.PAIRED:
