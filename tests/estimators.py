@@ -15,6 +15,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 from xgboost import XGBClassifier, XGBRegressor
 
 from cyclebook.model.files import load_model
+from cyclebook.model.interface import Interface
 from cyclebook.toolchain.host import Reference
 
 PROBABILITY_TOLERANCE = 1e-4
@@ -158,9 +159,9 @@ def _on_borders(estimator, inside, outside):
     return [inside, outside]
 
 
-def on_host(model, rows, class_only=False):
+def on_host(model, rows, **interface):
     """The outputs of the reference, to which every run holds the chip bit for bit."""
-    graph = load_model(model, class_only)
+    graph = load_model(model, Interface(**interface))
     reference = Reference(graph)
     runs = [reference.run([row]) for row in rows]
     first, *rest = (np.stack([run[t].reshape(t.sample_shape) for run in runs]) for t in graph.outputs)

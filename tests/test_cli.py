@@ -28,6 +28,7 @@ RUN_KEYS = {
 COST_KEYS = {
     "model",
     "class_only",
+    "features",
     "params",
     "macs",
     "bytes_moved",

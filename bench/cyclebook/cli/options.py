@@ -23,6 +23,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON Lines, and nothing else
 Save = Annotated[Path | None, Option(metavar="RESULTS.jsonl", help="Append the results to this file.")]
 Optimize = Annotated[str, Option(metavar="speed|size|memory", help="What the generated code saves first.")]
 ClassOnly = Annotated[bool, Option("--class-only", help="Give a classifier no probabilities, to save time.")]
+Features = Annotated[
+    str, Option(metavar="TYPE", help="A classical model's input: float32, int16, int8 or uint8.")
+]
 Stream = Annotated[
     int | None, Option(metavar="HOP", help="Compute only what is new when the window moves so far.")
 ]

@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 
 from cyclebook.cli.console import Name, print_table
-from cyclebook.results.records import AnalyticCost, BoardCostResult, Causes, CyclesError, LayerCost, RunResult
+from cyclebook.results.records import (
+    AnalyticCost,
+    BoardCostResult,
+    Causes,
+    CostResult,
+    CyclesError,
+    LayerCost,
+    RunResult,
+)
 
 BASES = {"measured": "published measurements", "datasheet": "the datasheet", "assumed": "an assumed figure"}
 SHORT_OPS = {
@@ -55,5 +63,10 @@ def worst_facts(result: RunResult | BoardCostResult) -> list[tuple[str, str, str
     return [("Worst case", f"{worst:,}", f"analytic, from the longest paths{tie}")]
 
 
-def output_facts(class_only: bool) -> list[tuple[str, str, str]]:
-    return [("Output", "class only", "no probabilities")] if class_only else []
+def interface_facts(result: RunResult | CostResult | BoardCostResult) -> list[tuple[str, str, str]]:
+    whole = (
+        [("Input", result.features, "whole numbers")]
+        if result.features and result.features != "float32"
+        else []
+    )
+    return whole + [("Output", "class only", "no probabilities")] * result.class_only

@@ -92,10 +92,14 @@ def read_calibrated(graph: Graph, text: bytes, source: bytes, path: Path) -> Gra
     scores = scores_of(graph, calibration.head)
     if len(calibration.curves) != (scores.classes if scores.classes > 2 else 1):
         raise damaged
+    return replace(with_calibration(scores, calibration), source=source)
+
+
+def with_calibration(scores: Scores, calibration: Calibration) -> Graph:
     layer, before = calibration_layer(scores, calibration), scores.graph.layers
     for operation in layer.operations:
         operation.layer = len(before)
-    return replace(scores.graph, layers=[*before, layer], outputs=layer.outputs, source=source)
+    return replace(scores.graph, layers=[*before, layer], outputs=layer.outputs)
 
 
 def _least(scores: Scores) -> float:

@@ -10,6 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from cyclebook.errors import BadInput
 from cyclebook.model.graph import Graph
+from cyclebook.model.interface import USUAL, Interface
 from cyclebook.model.tflite import read_tflite
 from cyclebook.paths import MODELS
 from cyclebook.text import printable
@@ -83,21 +84,21 @@ def named_network(path: Path) -> Described | None:
     return architecture(str(path)) if names_a_family(str(path)) else None
 
 
-def load_trained(model: Model, class_only: bool = False) -> Graph:
+def load_trained(model: Model, interface: Interface = USUAL) -> Graph:
     """For where the weights matter."""
     if isinstance(model, str | Path) and named_network(Path(model)):
         raise BadInput(
             f"There is no file {model}, and the architecture of that name has random weights. Give a trained "
             f"model's file, or to try it out all the same, write one: cyclebook networks {model} --out FILE.tflite"
         )
-    return load_model(model, class_only)
+    return load_model(model, interface)
 
 
-def load_model(model: Model, class_only: bool = False) -> Graph:
-    if class_only:
-        from cyclebook.model.class_only import with_class_only
+def load_model(model: Model, interface: Interface = USUAL) -> Graph:
+    if interface != USUAL:
+        from cyclebook.model.rebuild import with_interface
 
-        return with_class_only(load_model(model))
+        return with_interface(load_model(model), interface)
     if isinstance(model, Described):
         return replace(read_tflite(model.tflite(), Path(model.name)), name=printable(model.name))
     if not isinstance(model, str | os.PathLike):

@@ -80,6 +80,6 @@ def _margins(graph: ClassicalGraph) -> Scores:
     """What scikit-learn's `decision_function` gives, for a model with no probabilities."""
     assert graph.labels is not None
     if graph.predictor.pairwise and not graph.predictor.ranked:  # bare votes are too coarse to rank by
-        graph = build_graph(graph.name, replace(graph.predictor, ranked=True), graph.source)
+        graph = build_graph(graph.name, replace(graph.predictor, ranked=True), graph.source, graph.interface)
     choosing = next(layer for layer in graph.layers if layer.op == "DECIDE").operations[0]
     return Scores(graph, choosing.input, int(choosing.lower()[0].params["count"]), Scale.MARGINS)

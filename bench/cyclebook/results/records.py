@@ -41,6 +41,7 @@ class Advice(Result):
 
 class CostResult(AnalyticCost):
     class_only: bool = False
+    features: str | None = None
     advice: list[Advice]
     layers: list[LayerCost]
 
@@ -56,6 +57,7 @@ class BoardCostResult(AnalyticCost):
     cycles_worst: int | None = None
     cycles_worst_without_tie: int | None = None
     class_only: bool = False
+    features: str | None = None
     latency_us: float
     peak_sram_bytes: int
     flash_bytes: int
@@ -229,6 +231,7 @@ class RunResult(AnalyticCost):
     cycles_worst_without_tie: int | None = None
     made_up_rows: str | None = None
     class_only: bool = False
+    features: str | None = None
     cycles_source: Source
     cycles_error: CyclesError | None
     instructions: int | None
@@ -280,6 +283,7 @@ class ExportResult(Result):
     files: list[str]
     arena_bytes: int
     class_only: bool = False
+    features: str | None = None
     flags: list[str]
 
 

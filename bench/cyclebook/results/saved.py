@@ -55,6 +55,7 @@ class SavedRun(Result):
     model: Text
     board: Text
     class_only: bool | None = None
+    features: Text | None = None
     variant: Text | None = Field(default=None, validate_default=True)
     target: Text | None = None
     clock_mhz: Figure | None = None
@@ -87,7 +88,10 @@ class SavedRun(Result):
     @field_validator("variant")
     @classmethod
     def _named_as_in_a_suite(cls, variant: str | None, info: ValidationInfo) -> str | None:
-        return variant or ("class_only=true" if info.data.get("class_only") else variant)
+        words = ["class_only=true"] if info.data.get("class_only") else []
+        if (features := info.data.get("features")) not in (None, "float32"):
+            words.append(f"features={features}")
+        return variant or " ".join(words) or variant
 
     @model_validator(mode="after")
     def _measured_or_failed(self) -> "SavedRun":

@@ -1,6 +1,7 @@
 """What a run and an estimate have to know of a classical model: its rows, its labels and its worst case."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from functools import reduce
 from typing import Any
 
@@ -33,6 +34,8 @@ def checked_rows(graph: ClassicalGraph, where: str, arrays: list[Array]) -> Arra
             f"{where} has shape {arrays[0].shape}, but {graph.name} was fitted on {fitted_on}. "
             f"Give an array of shape (samples, {', '.join(map(str, shape))})."
         )
+    if not graph.inputs[0].is_float:
+        return _whole_rows(where, arrays[0], graph.inputs[0].dtype)
     with np.errstate(over="ignore"):
         rows = arrays[0].astype(np.float32)
     flat, largest = rows.reshape(len(rows), -1), largest_input(graph)
@@ -45,6 +48,17 @@ def checked_rows(graph: ClassicalGraph, where: str, arrays: list[Array]) -> Arra
             f"values or those beyond {largest:g}. Replace it."
         )
     return rows
+
+
+def _whole_rows(where: str, rows: Array, dtype: np.dtype) -> Array:
+    flat, ends = rows.reshape(len(rows), -1).astype(float), np.iinfo(dtype)
+    if (unusable := flat != flat.round().clip(ends.min, ends.max)).any():
+        row, column = np.argwhere(unusable)[0]
+        raise BadInput(
+            f"{where} has {rows[row].flat[column]!s} in row {row}, column {column}, and --features {dtype} takes "
+            f"whole numbers from {ends.min} to {ends.max}. Replace it, or leave out --features."
+        )
+    return rows.astype(dtype)
 
 
 def largest_input(graph: ClassicalGraph) -> float:
@@ -69,7 +83,7 @@ def build_keys(program: Program) -> dict[str, Any]:
         return sum(worst_cycles(work, program.board) for work in works)
 
     return {
-        "class_only": program.graph.class_only,
+        **asdict(program.graph.interface),
         "cycles_worst": cycles(call.worst for call in calls),
         "cycles_worst_without_tie": cycles(call.usual if call.on_doubt else call.worst for call in calls),
     }

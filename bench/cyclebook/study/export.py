@@ -7,6 +7,7 @@ from cyclebook.board.catalog import BoardLike, Settings, load_board
 from cyclebook.compiler.emit import emit_library
 from cyclebook.errors import BadInput
 from cyclebook.model.files import Model, load_trained
+from cyclebook.model.interface import Interface, interface_keys
 from cyclebook.results.records import ExportResult
 from cyclebook.study.compile import compile_to_fit, options_for
 from cyclebook.toolchain.compilers import gcc_core_flags
@@ -24,11 +25,12 @@ def export(
     settings: Settings | None = None,
     optimize: str = "speed",
     class_only: bool = False,
+    features: str = "float32",
     stream: int | None = None,
 ) -> ExportResult:
     """`name` prefixes every file and symbol; by default it comes from the model's file name."""
     board, folder = load_board(board, settings), Path(out)
-    graph = load_trained(model, class_only)
+    graph = load_trained(model, Interface(class_only, features))
     program = compile_to_fit(graph, board, options_for(graph, optimize, stream, name))
     files = emit_library(program)
     try:
@@ -49,7 +51,7 @@ def export(
         folder=str(folder),
         files=list(files),
         arena_bytes=program.plan.arena_bytes,
-        class_only=class_only,
+        **interface_keys(graph),
         flags=[*gcc_core_flags(board), "-O2", "-ffp-contract=off"],
     )
 

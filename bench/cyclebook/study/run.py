@@ -12,6 +12,7 @@ from cyclebook.compiler.program import Program
 from cyclebook.energy.budget import Duty
 from cyclebook.errors import BadInput, WrongOutput
 from cyclebook.model.files import Model, Models, load_model, model_paths
+from cyclebook.model.interface import Interface
 from cyclebook.results.base import Results
 from cyclebook.results.records import RunResult
 from cyclebook.study.compile import compile_to_fit, goal_for, options_for
@@ -81,6 +82,7 @@ class Bench:
         duty: Duty | None = None,
         optimize: str = "speed",
         class_only: bool = False,
+        features: str = "float32",
         stream: int | None = None,
         sample_rate: float | None = None,
     ) -> RunResult:
@@ -97,9 +99,9 @@ class Bench:
             raise BadInput(f"Repeats must be from 1 to {MOST_REPEATS}, not {repeats}.")
         if sample_rate is not None and not (stream and sample_rate > 0):
             raise BadInput("--sample-rate must be above zero, and goes with --stream.")
+        interface = Interface(class_only, features)
         if isinstance(model, str | Path) and is_code(model):
-            if stream is not None or class_only:
-                option = "--class-only" if class_only else "--stream"
+            if option := interface.option if stream is None else "--stream":
                 raise BadInput(f"{option} works on a model's graph, which your own code does not have.")
             board = load_board(board, settings)
             job = make_code_job(read_code(model), inputs, expected)
@@ -109,7 +111,7 @@ class Bench:
             return _with_budget(result, duty) if duty else result
         if expected is not None:
             raise BadInput("--expected is for your own code. A model is checked against its own file.")
-        board, graph = load_board(board, settings), load_model(model, class_only)
+        board, graph = load_board(board, settings), load_model(model, interface)
         compiler, options = toolchain_for(board, toolchain), options_for(graph, optimize, stream)
         program = compile_to_fit(graph, board, options, lambda each: build_firmware(each, compiler))
         result = self.measure(

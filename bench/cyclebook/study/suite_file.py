@@ -51,6 +51,7 @@ class Options(Table):
     toolchain: str = "zig"
     optimize: str = "speed"
     class_only: bool = False
+    features: str = "float32"
     stream: int | None = None
     settings: dict[str, Any] = Field(default={})
 

@@ -4,7 +4,7 @@
  *   leaf    0, whether it is long, its number less that least
  *   split   1, whether it is long, whether NaN goes left, feature, threshold, the left child, the right
  *
- * A threshold is the low bits of a float's rank, then a short or long index into `tops`, which has the other bits.
+ * A threshold is the low bits of its rank, then a short or long index into `tops`, which has the other bits.
  * A left child opens with a bit that says whether its length follows, to jump by. One with no length is small
  * enough to read through, and has no such bits inside it. */
 #ifndef CB_TREES_PACKED_H
@@ -24,10 +24,10 @@ CB_SHARED uint32_t cb_peek(const uint32_t *stream, uint32_t at)
     return word[0] >> shift | word[1] << 1 << (31 - shift);
 }
 
-CB_KERNEL void cb_trees_packed(const cb_trees_packed_params *p, const cb_word *input, const uint32_t *stream,
+CB_KERNEL void cb_trees_packed(const cb_trees_packed_params *p, const void *input, const uint32_t *stream,
                                const uint32_t *tops, cb_check *check, void *leaves)
 {
-    const cb_trees_params walk = {p->trees, p->leaf_bytes, p->tally_bits, p->classes, p->kept};
+    const cb_trees_params walk = {p->trees, p->leaf_bytes, p->tally_bits, p->classes, p->kept, p->type};
     uint32_t at = 0;
     CB_UNROLL(1) for (int32_t tree = 0, kept = 0; tree < p->trees; tree++) {
         const uint32_t length = cb_lowest_bits(cb_peek(stream, at), p->length_bits);
@@ -50,11 +50,11 @@ CB_KERNEL void cb_trees_packed(const cb_trees_packed_params *p, const cb_word *i
                 unwanted++;
                 continue;
             }
-            const uint32_t x = input[cb_lowest_bits(node >> 3, p->feature_bits)], bits = cb_peek(stream, threshold_at);
+            const uint32_t feature = cb_lowest_bits(node >> 3, p->feature_bits), bits = cb_peek(stream, threshold_at);
             const uint32_t top = tops[cb_lowest_bits(bits >> p->low_bits, width)];
             const uint32_t opening = small ? 0 : cb_peek(stream, at++);
             at += opening & 1 ? (uint32_t)p->length_bits : 0;
-            if (cb_goes_left(x, (int32_t)(top | cb_lowest_bits(bits, p->low_bits)), node & 4))
+            if (cb_goes_left(input, p->type, feature, (int32_t)(top | cb_lowest_bits(bits, p->low_bits)), node & 4))
                 small = !(opening & 1);
             else if (opening & 1)
                 at += cb_lowest_bits(opening >> 1, p->length_bits);

@@ -4,7 +4,7 @@
 
 #include "stage.h"
 
-#define CB_TREES_FIELDS int32_t trees, leaf_bytes, tally_bits, classes, kept
+#define CB_TREES_FIELDS int32_t trees, leaf_bytes, tally_bits, classes, kept, type /* of the features */
 
 typedef struct {
     CB_TREES_FIELDS;
@@ -21,8 +21,12 @@ CB_INLINE int32_t cb_is_nan(uint32_t bits)
     return bits << 1 > 0xFF000000;
 }
 
-CB_INLINE int32_t cb_goes_left(uint32_t bits, int32_t threshold_rank, uint32_t missing_left)
+CB_INLINE int32_t cb_goes_left(const void *input, int32_t type, uint32_t feature, int32_t threshold_rank,
+                               uint32_t missing_left)
 {
+    if (type != CB_FLOAT32) /* an integer is its own rank */
+        return cb_get(input, type, (int32_t)feature) <= threshold_rank;
+    const uint32_t bits = ((const cb_word *)input)[feature];
     return __builtin_expect(cb_is_nan(bits), 0) ? missing_left != 0 : cb_rank(bits) <= threshold_rank;
 }
 
@@ -118,14 +122,15 @@ CB_INLINE float cb_scaled_float(int32_t value, float unit)
 #endif
 }
 
-CB_KERNEL void cb_trees(const cb_trees_params *p, const cb_float *input, const int32_t *roots, const void *splits,
+CB_KERNEL void cb_trees(const cb_trees_params *p, const void *input, const int32_t *roots, const void *splits,
                         void *leaves)
 {
     for (int32_t tree = 0, kept = 0; tree < p->trees; tree++) {
         int32_t node = roots[tree];
         while (node >= 0) {
             const cb_split *split = (const cb_split *)splits + node;
-            const float x = input[split->feature];
+            const float x = p->type == CB_FLOAT32 ? ((const cb_float *)input)[split->feature]
+                                                  : (float)cb_get(input, p->type, split->feature);
             node = (x != x ? split->missing_left : x <= split->threshold) ? split->left : split->right;
         }
         cb_put_leaf(p, leaves, &kept, tree, ~node);

@@ -11,7 +11,7 @@ import cyclebook
 from cyclebook.cli import options
 from cyclebook.cli.budget import conclude
 from cyclebook.cli.console import Output, Spinner, out, print_facts, print_list, print_table, warn
-from cyclebook.cli.words import analytic_facts, duration, identity, output_facts, worst_facts
+from cyclebook.cli.words import analytic_facts, duration, identity, interface_facts, worst_facts
 from cyclebook.errors import BadInput
 from cyclebook.results.budget import budget_of
 from cyclebook.results.records import BoardCostResult, CostResult, LayerCost, LayerEstimate
@@ -22,6 +22,7 @@ def command(
     boards: options.OptionalBoards = None,
     optimize: options.Optimize = "speed",
     class_only: options.ClassOnly = False,
+    features: options.Features = "float32",
     event: Annotated[
         int | None, Option(metavar="STEPS", min=1, help="The length of what the model should detect.")
     ] = None,
@@ -44,7 +45,13 @@ def command(
     def cost(path: Path, board: str | None) -> CostResult | BoardCostResult:
         with Spinner().spinning(f"Reading {path.name}"):
             (result,) = cyclebook.cost_of(
-                path, board, settings=settings, optimize=optimize, class_only=class_only, event=event
+                path,
+                board,
+                settings=settings,
+                optimize=optimize,
+                class_only=class_only,
+                features=features,
+                event=event,
             )
         for text in (each for each in getattr(result, "warnings", ()) if each not in said):
             said.add(text)
@@ -81,7 +88,7 @@ def _field(layer: LayerCost) -> str:
 
 def show_cost(result: CostResult | BoardCostResult) -> None:
     facts = [
-        *output_facts(result.class_only),
+        *interface_facts(result),
         *analytic_facts(result),
         ("Activation peak", f"{result.activation_peak_bytes:,} B", "by liveness"),
     ]

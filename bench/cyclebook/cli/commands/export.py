@@ -21,6 +21,7 @@ def command(
     ] = None,
     optimize: options.Optimize = "speed",
     class_only: options.ClassOnly = False,
+    features: options.Features = "float32",
     stream: options.Stream = None,
     assignments: options.Set = None,
     as_json: options.Json = False,
@@ -35,6 +36,7 @@ def command(
             settings=options.settings(assignments),
             optimize=optimize,
             class_only=class_only,
+            features=features,
             stream=stream,
         )
     Output(show_export, as_json).add(result)

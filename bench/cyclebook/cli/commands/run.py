@@ -16,8 +16,8 @@ from cyclebook.cli.words import (
     duration,
     energy_fact,
     identity,
+    interface_facts,
     modelled,
-    output_facts,
     show_causes,
     worst_facts,
 )
@@ -48,6 +48,7 @@ def command(
     toolchain: options.Toolchain = "zig",
     optimize: options.Optimize = "speed",
     class_only: options.ClassOnly = False,
+    features: options.Features = "float32",
     stream: options.Stream = None,
     sample_rate: Annotated[
         float | None, Option(metavar="HZ", help="Of a stream's input, for its load.")
@@ -109,6 +110,7 @@ def command(
                 duty=duty,
                 optimize=optimize,
                 class_only=class_only,
+                features=features,
                 stream=stream,
                 sample_rate=sample_rate,
             )
@@ -142,7 +144,7 @@ def show_run(result: RunResult, why: bool = False, optimize: str = "speed") -> N
         ("Flash", f"{result.flash_bytes:,} B", "code and weights"),
         *_energy_facts(result),
         *_stream_facts(result),
-        *output_facts(result.class_only),
+        *interface_facts(result),
         *_fitting_facts(result, optimize),
         *(_code_facts(result, result.code) if result.code else analytic_facts(result)),
         ("Verified", result.verified, _verification(result)),

@@ -6,6 +6,7 @@ import numpy as np
 
 from cyclebook.compiler.trees.forms import LONG_IMMEDIATE, SHORT_IMMEDIATE, Forms
 from cyclebook.compiler.trees.rare import LOOP_INSTRUCTIONS
+from cyclebook.compiler.trees.whole import instructions
 from cyclebook.model.classical.forest import Walk
 from cyclebook.model.classical.stages import Work
 
@@ -20,13 +21,16 @@ GUARD, LOOK, CONVERSION = (
 
 
 def expected_work(walk: Walk, forms: Forms, thumb1: bool) -> Work:
-    visits, work = walk.forest.visits.tolist(), OPENING
+    visits, work = walk.forest.visits.tolist(), OPENING.plus(JUMP, _jumps(walk, forms)).plus(END, walk.trees)
+    if forms.whole:
+        return work.plus(
+            Work(forms.whole.opening + walk.forest.visits @ instructions(walk, forms.whole, thumb1))
+        )
     by_form: dict[Work, float] = defaultdict(float)
     for split, bits in enumerate(forms.bits.tolist()):
         by_form[_form_of(split, bits, forms, thumb1)] += visits[split]
     for form, times in by_form.items():
         work = work.plus(form, times)
-    work = work.plus(JUMP, _jumps(walk, forms)).plus(END, walk.trees)
     if forms.guards:
         return work.plus(GUARD, sum(visits))
     return work.plus(CONVERSION if forms.keys else LOOK, walk.input.size)

@@ -9,6 +9,8 @@ a key (keys.py)                16     busy splits; only 6 of the bytes are usual
 two immediates                 14     busy splits that can have no key
 a threshold beside the code    12     the rest
 a record (rare.py)              8     subtrees that few rows reach, with their leaves
+
+Features that are integers need none of these: whole.py has their forms.
 """
 
 from collections import Counter
@@ -17,12 +19,13 @@ import numpy as np
 
 from cyclebook.compiler.trees.keys import choose_keys
 from cyclebook.compiler.trees.rare import rare_splits
+from cyclebook.compiler.trees.thumb import SHORT_REACH
 from cyclebook.compiler.trees.traces import Tracer
+from cyclebook.compiler.trees.whole import choose_reading
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.classical.forest import Forest, Walk
 from cyclebook.model.tensor import Array
 
-SHORT_REACH = 32  # elements that a 16-bit load or store can address
 SHORT_IMMEDIATE, LONG_IMMEDIATE = 0xFF, 0xFFFF
 HIGH_REGISTERS = ("r12", "r8", "r9", "r10", "r11")
 VISITS_FOR_A_REGISTER = 5  # in one inference, to repay saving and loading it
@@ -50,13 +53,17 @@ class Forms:
     def __init__(self, walk: Walk, tuning: Tuning) -> None:
         forest, features = walk.forest, walk.input.size
         # Looking for NaN in each feature once is cheaper than at each split, unless few splits are reached.
-        self.guards = bool(forest.visits.sum() < 2 * features and len(forest.splits) < 16 * features)
-        self.many = features > SHORT_REACH
-        self.tracer = Tracer(forest, with_lanes=not self.guards and tuning.core != "m0plus")
-        may_convert = tuning.has_fpu and tuning.goal == "speed" and not self.guards
+        reaches_few = bool(forest.visits.sum() < 2 * features and len(forest.splits) < 16 * features)
+        self.whole = None if walk.input.is_float else choose_reading(walk, tuning)
+        self.guards = reaches_few and not self.whole
+        self.many = "r4" in self.whole.bases if self.whole else features > SHORT_REACH
+        self.tracer = Tracer(forest, with_lanes=not reaches_few and tuning.core != "m0plus")
+        may_convert = tuning.has_fpu and tuning.goal == "speed" and not reaches_few and not self.whole
         self.lowest = _lowest_half(forest) if may_convert else None
         self.bits, may_key = forest.bits, may_convert and self.lowest is None
-        if self.lowest is not None:
+        if self.whole:  # no threshold needs a place of its own
+            self.bits = np.zeros_like(self.bits)
+        elif self.lowest is not None:
             self.bits = (2 * (forest.splits["threshold"] - self.lowest)).astype(np.uint32)
         in_register = bool(walk.tally and not walk.tally.in_bytes)
         self._place_thresholds(walk, len(HIGH_REGISTERS) - may_key - self.many - in_register)
@@ -67,11 +74,14 @@ class Forms:
         rare, busy = min(ways, key=lambda way: float(forest.visits @ (RARE_LOSS * way[0] - way[1] * may_key)))
         self.rare: list[bool] = rare.tolist()
         self.busy: list[bool] = busy.tolist()
-        least = ALWAYS_BUSY if self.lowest is None else NEVER_BUSY  # halves leave bytes to spare
+        least = (
+            NEVER_BUSY if self.whole or self.lowest is not None else ALWAYS_BUSY
+        )  # they leave bytes to spare
         self.often: list[bool] = (busy | (forest.visits >= least)).tolist()
         self.keys = choose_keys(forest, features, busy) if may_key else None
         self.keyed = self.keys.of_splits if self.keys else {}
-        self.stack_bytes = self.copied + 8 * features * bool(self.keys)
+        self.pushed = 4 * len(self.whole.windows) if self.whole else self.copied
+        self.stack_bytes = self.pushed + 8 * features * bool(self.keys)
         self.has_table = bool(self.table) or bool(rare.any())
         self._give_registers(in_register)
         self.constants = [*self.table, *self.registers, *(self.keys.constants if self.keys else ())]

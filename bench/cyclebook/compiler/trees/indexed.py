@@ -20,7 +20,9 @@ def indexed(walk: Walk) -> PricedCall | None:
     splits, (on_the_left, depth) = forest.splits[order], _shapes(nodes.tolist())
     size_bits, feature_bits = max(on_the_left).bit_length(), (walk.input.size - 1).bit_length()
     bare = (splits["feature"].astype(np.int64) << size_bits | on_the_left) << 1 | splits["missing_left"]
-    ranks = forest.ranks[order].view(np.int32)
+    ranks, least = walk.ranks[order].view(np.int32), 0
+    if not walk.input.is_float:
+        ranks = narrowest(ranks - (least := ranks.min()))
     distinct, which = np.unique(ranks, return_inverse=True)
     ways = [(bare, ranks), (bare | which << (1 + size_bits + feature_bits), distinct)]
     fitting = [(narrowest(fields), table) for fields, table in ways if not fields.max() >> 31]
@@ -32,6 +34,7 @@ def indexed(walk: Walk) -> PricedCall | None:
         **walk.call.params,
         **{"first_leaf": leaves[0], "size_bytes": sizes.itemsize, "split_bytes": fields.itemsize},
         **{"size_bits": size_bits, "feature_bits": feature_bits, "shared": table is distinct},
+        **{"rank_bytes": table.itemsize, "least_rank": least},
         "soonest": (soonest := walk.check.soonest if walk.check else 0),
     }
     arguments: dict[str, Argument] = {

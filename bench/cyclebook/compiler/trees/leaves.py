@@ -1,7 +1,7 @@
 """What a tree does with its leaf, which is in r7: it stores it, or adds it to a tally."""
 
-from cyclebook.compiler.trees.forms import SHORT_REACH, Forms
-from cyclebook.compiler.trees.thumb import Code
+from cyclebook.compiler.trees.forms import Forms
+from cyclebook.compiler.trees.thumb import SHORT_REACH, Code
 from cyclebook.model.classical.forest import Walk
 
 STORES = {1: "strb", 2: "strh", 4: "str "}

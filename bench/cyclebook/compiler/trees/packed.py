@@ -13,7 +13,7 @@ from cyclebook.model.tensor import Array
 SPLIT_INSTRUCTIONS, TREE_INSTRUCTIONS = 70, 80
 Widths = tuple[int, int]  # of a number that is short, and of one that is long
 MOST_READ_THROUGH = 15  # nodes of a left child that go without a length
-LOW_BITS = (0, *range(16, 32))  # of a threshold, that a split may hold itself
+LOW_BITS = (0, *range(16, 32))  # of a float threshold, that a split may hold itself
 
 
 class _Subtree(NamedTuple):
@@ -36,8 +36,8 @@ class _Thresholds(NamedTuple):
 
 def packed(walk: Walk) -> PricedCall:
     forest, orders = walk.forest, walk.forest.in_order()
-    ranks = forest.ranks
-    thresholds = min((_thresholds(ranks, low_bits) for low_bits in LOW_BITS), key=lambda each: each.bits)
+    ranks, choices = walk.ranks, LOW_BITS if walk.input.is_float else range(17)
+    thresholds = min((_thresholds(ranks, low_bits) for low_bits in choices), key=lambda each: each.bits)
     low_bits, top = thresholds.low_bits, thresholds.widths
     lows, places = (ranks & ((1 << low_bits) - 1)).tolist(), thresholds.places.tolist()
     leasts = [~max(node for node in order if node < 0) for order in orders]

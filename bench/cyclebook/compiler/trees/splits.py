@@ -4,16 +4,19 @@ For a threshold of zero or more, x <= t is a signed comparison of their bits; fo
 comparison the other way round.
 """
 
-from cyclebook.compiler.trees.forms import LONG_IMMEDIATE, SHORT_IMMEDIATE, SHORT_REACH, Forms
+from cyclebook.compiler.trees.forms import LONG_IMMEDIATE, SHORT_IMMEDIATE, Forms
 from cyclebook.compiler.trees.keys import KeyWriter
-from cyclebook.compiler.trees.thumb import OPPOSITE, Code
+from cyclebook.compiler.trees.thumb import OPPOSITE, SHORT_REACH, Code
 from cyclebook.compiler.trees.traces import Step
+from cyclebook.compiler.trees.whole import WholeWriter
 from cyclebook.model.classical.forest import Forest
 
 
 class SplitWriter:
-    def __init__(self, code: Code, forest: Forest, forms: Forms, keys: KeyWriter | None) -> None:
-        self._code, self._forms, self._keys = code, forms, keys
+    def __init__(
+        self, code: Code, forest: Forest, forms: Forms, keys: KeyWriter | None, whole: WholeWriter | None
+    ) -> None:
+        self._code, self._forms, self._keys, self._whole = code, forms, keys, whole
         self._features: list[int] = forest.splits["feature"].tolist()
         self._missing_left: list[bool] = forest.splits["missing_left"].astype(bool).tolist()
         self._bits: list[int] = forms.bits.tolist()
@@ -21,6 +24,10 @@ class SplitWriter:
     def branch(self, split: int, left: bool, target: int, stepping_stone: int | None = None) -> None:
         """Goes to the target for the left child or the right, and runs on for the other."""
         code, missing_left, bits = self._code, self._missing_left[split], self._bits[split]
+        if self._whole:
+            to_left = self._whole.compare(split)
+            code.jump(target, to_left if left else OPPOSITE[to_left], stepping_stone)
+            return
         past = code.label()
         self._load_feature(split)
         if self._forms.guards:  # a negative NaN would go left and a positive one right, so one is caught

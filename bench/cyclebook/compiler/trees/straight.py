@@ -4,7 +4,8 @@ r0, r1  the rows of trees_straight.h       r2  a feature       r3  a threshold  
 r4, r5  the rows from feature 32 on        r6  the constants
 
 Those that a model leaves free, and r8 to r12, hold the leaves' address, any tally and the commonest thresholds
-(forms.py). A routine that looks out for NaN itself has one row, and the two infinities in r1 and r5.
+(forms.py). A routine that looks out for NaN itself has one row, and the two infinities in r1 and r5. One for
+integers has one row too (whole.py).
 """
 
 from collections import defaultdict
@@ -20,13 +21,14 @@ from cyclebook.compiler.trees.checks import (
     write_asking,
 )
 from cyclebook.compiler.trees.expected import expected_work
-from cyclebook.compiler.trees.forms import SHORT_REACH, Forms
+from cyclebook.compiler.trees.forms import Forms
 from cyclebook.compiler.trees.keys import KeyWriter
 from cyclebook.compiler.trees.leaves import LeafWriter
 from cyclebook.compiler.trees.rare import LOOP_INSTRUCTIONS, Records
 from cyclebook.compiler.trees.splits import SplitWriter
-from cyclebook.compiler.trees.thumb import CONDITIONAL_REACH, Code
+from cyclebook.compiler.trees.thumb import CONDITIONAL_REACH, SHORT_REACH, Code
 from cyclebook.compiler.trees.traces import Layout, Step, Trace
+from cyclebook.compiler.trees.whole import WholeWriter
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Argument, Routine, Scratch
 from cyclebook.model.classical.forest import Tally, Walk
@@ -42,25 +44,36 @@ def straight(walk: Walk, tuning: Tuning) -> PricedCall:
     forms = Forms(walk, tuning)
     writer = _Writer(walk, forms, tuning.core == "m0plus")
     lines, nbytes = writer.write()
-    looks, converts = features * (not forms.guards), bool(forms.keys) or forms.lowest is not None
+    looks, converts = (
+        features * (not forms.guards and not forms.whole),
+        bool(forms.keys) or forms.lowest is not None,
+    )
     usual = expected_work(walk, forms, tuning.core == "m0plus")
     worst = Work(
         writer.longest + forms.copied + (40 if converts else 20) * looks + 50,
         flash_reads=writer.longest / 2 + forms.copied / 4 + 4 * looks * converts + 10,
     )
+    if forms.whole:
+        worst = worst.plus(Work(1, flash_reads=0.25), forms.whole.longest_opening)
     usual, worst = with_checks(walk, usual, worst, len(checkpoints(walk)))
     summary = (
         f"{trees} tree(s), {len(forest.splits)} splits. r0 and r1 are rows, r2 the leaves and r3 constants."
     )
     count, stack = round(usual.instructions), forms.stack_bytes + CHECK_STACK_BYTES * bool(walk.check)
     constants = [*forms.constants, *writer.records.words]
-    arguments: dict[str, Argument] = {
+    head: dict[str, Argument] = {
         "input": walk.input,
         "trees": Routine(summary, lines, count, count, nbytes, stack),
+    }
+    tail: dict[str, Argument] = {"check": callback(walk), "leaves": walk.output}
+    if forms.whole:
+        rows = Scratch(walk.input.nbytes) if forms.whole.clamps else None
+        return priced("trees_whole", {}, {**head, "rows": rows, **tail}, usual, worst)
+    arguments = {
+        **head,
         "constants": np.array(constants, np.uint32) if constants else None,
         "rows": None if forms.guards else Scratch(8 * features),
-        "check": callback(walk),
-        "leaves": walk.output,
+        **tail,
     }
     params = {"features": features, "keyed": bool(forms.keys)}
     halves = {"in_halves": forms.lowest is not None, "lowest": forms.lowest or 0}
@@ -116,7 +129,8 @@ class _Writer:
             else None
         )
         self._leaves = LeafWriter(code, walk, forms)
-        self._splits = SplitWriter(code, forest, forms, self._keys)
+        self._whole = WholeWriter(code, walk, forms.whole) if forms.whole else None
+        self._splits = SplitWriter(code, forest, forms, self._keys, self._whole)
         self._tracer = forms.tracer
         self._far_visits = (forest.visits * np.minimum(forest.leftward, 1 - forest.leftward)).tolist()
 
@@ -159,7 +173,7 @@ class _Writer:
     def _longest(self, order: list[int], layout: Layout, has_records: bool) -> int:
         """The most instructions on any way through a tree, which may first try a repeated split in vain."""
         forms, done = self._forms, list[int]()
-        usual = 6 + 3 * forms.guards + 3 * (self._code.thumb1 and forms.many)
+        usual = 9 if forms.whole else 6 + 3 * forms.guards + 3 * (self._code.thumb1 and forms.many)
         for node in reversed(order):
             if node < 0:
                 done.append(12)
@@ -288,6 +302,8 @@ class _Writer:
             self._keys.open(forms.constants, self._labels["return",])
         if forms.copied:
             self._copy_table()
+        if self._whole:
+            self._whole.open()
         self._leaves.open()
         if forms.has_table:
             code.put("mov     r6, r3")
@@ -296,7 +312,9 @@ class _Writer:
             code.put("lsls    r1, r5, #23")
             code.put("lsls    r5, r5, #24")
             code.put("orrs    r5, r1")
-        for base, row in (("r4", "r0"), ("r5", "r1"))[: forms.many * (2 - forms.guards)]:
+        for base, row in (("r4", "r0"), ("r5", "r1"))[
+            : (forms.many and not forms.whole) * (2 - forms.guards)
+        ]:
             code.move(base, 4 * SHORT_REACH)
             code.put(f"add     {base}, {row}")
         if forms.registers:
@@ -324,8 +342,8 @@ class _Writer:
         code.mark(self._labels["return",])
         if self._keys:
             self._keys.close()
-        if self._forms.copied:
-            code.put(f"add     sp, #{self._forms.copied}")
+        if self._forms.pushed:
+            code.put(f"add     sp, #{self._forms.pushed}")
         if saved and code.thumb1:
             code.put("pop     {r4-r7}")
             for index, register in enumerate(saved):

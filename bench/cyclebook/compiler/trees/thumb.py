@@ -7,7 +7,8 @@ import numpy as np
 CONDITIONAL_REACH, JUMP_REACH = 250, 2040  # bytes, for 16-bit branches
 WIDE_REACH = 1 << 19  # for a 32-bit conditional one: half of it, since code built without the FPU is longer
 POOL_SOON, POOL_NOW = 760, 930  # bytes from a load to its constant, which must stay under 1,024
-OPPOSITE = {"le": "gt", "ge": "lt", "hs": "lo", "hi": "ls", "eq": "ne"}
+SHORT_REACH = 32  # elements that a 16-bit load or store can address
+OPPOSITE = {"le": "gt", "ge": "lt", "hs": "lo", "hi": "ls", "eq": "ne", "pl": "mi"}
 OPPOSITE |= {other: one for one, other in OPPOSITE.items()}
 
 

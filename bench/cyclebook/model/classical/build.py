@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cyclebook.model.call import Argument, Scratch
+from cyclebook.model.call import Argument, Scratch, type_of
 from cyclebook.model.classical import forest, numeric, voting
 from cyclebook.model.classical.early import can_stop_early, stop_early
 from cyclebook.model.classical.features import features_layer
@@ -32,7 +32,8 @@ from cyclebook.model.classical.stages import (
     stage,
     words,
 )
-from cyclebook.model.graph import Graph, Unsupported, require
+from cyclebook.model.graph import Graph, Layer, Unsupported, require
+from cyclebook.model.interface import USUAL, Interface
 from cyclebook.model.tensor import Array, Tensor
 
 MOST_CLASSES = 128
@@ -48,10 +49,12 @@ class ClassicalGraph(Graph):
 
     predictor: Predictor
     labels: Array | None
-    class_only: bool = False
+    interface: Interface = USUAL
 
 
-def build_graph(name: str, predictor: Predictor, source: bytes, class_only: bool = False) -> ClassicalGraph:
+def build_graph(
+    name: str, predictor: Predictor, source: bytes, interface: Interface = USUAL
+) -> ClassicalGraph:
     labels = predictor.labels
     if labels is not None and not 1 < len(labels) <= MOST_CLASSES:
         raise Unsupported(f"it has {len(labels)} class(es), and from 2 to {MOST_CLASSES} are supported.")
@@ -59,7 +62,8 @@ def build_graph(name: str, predictor: Predictor, source: bytes, class_only: bool
         raise Unsupported(
             f"it has {predictor.features:,} features, and up to {MOST_FEATURES:,} are supported."
         )
-    chain, head = Chain(predictor.features, labels is not None, class_only), predictor.head
+    own = replace(interface, features=USUAL.features) if predictor.windows else interface
+    chain, head = Chain(predictor.features, labels is not None, own), predictor.head
     lone_tree = isinstance(head, Ensemble) and len(head.trees) == 1
     if isinstance(head, Ensemble) and lone_tree and (head.votes or (labels is None and not predictor.link)):
         x, scalers = _open_trees(chain, predictor, head)
@@ -76,13 +80,33 @@ def build_graph(name: str, predictor: Predictor, source: bytes, class_only: bool
     _connect(chain, outputs)
     if labels is not None and labels.dtype == object:
         labels = np.array(labels.tolist())
-    layers, x = chain.layers, chain.input
+    layers, x = _with_opening(chain, predictor, np.dtype(interface.features))
+    return ClassicalGraph(name, layers, [x], outputs, source, predictor, labels, interface)
+
+
+def _with_opening(chain: Chain, predictor: Predictor, dtype: np.dtype) -> tuple[list[Layer], Tensor]:
+    """The layers, after any that make their floats from a window or from integers, and the model's input."""
+    layers, given, floats = chain.layers, chain.given, chain.input
     if predictor.windows:
-        for operation in (each for layer in layers for each in layer.operations):
-            operation.layer += 1
-        layers = [features_layer(predictor.windows, x), *layers]
-        x = layers[0].input
-    return ClassicalGraph(name, layers, [x], outputs, source, predictor, labels, class_only)
+        layers = [features_layer(predictor.windows, floats), *layers]
+        given = floats = layers[0].input
+        given = given if dtype == given.dtype else Tensor(given.name, given.shape, dtype)
+    if given is not floats and any(floats in each.inputs for layer in layers for each in layer.operations):
+        layers = [_floats_layer(given, floats), *layers]
+    for index, layer in enumerate(layers):
+        for operation in layer.operations:
+            operation.layer = index
+    return layers, given
+
+
+def _floats_layer(integers: Tensor, floats: Tensor) -> Layer:
+    params = {
+        **{"count": floats.size, "in_type": type_of(integers), "in_zero": 0},
+        **{"out_type": type_of(floats), "out_zero": 0, "scale": 1.0, "multiplier": 0, "shift": 0},
+    }
+    layer, work = Layer("floats", "CAST", [integers], [floats]), Work(4 * floats.size, floats.size)
+    layer.add(stage(priced("convert", params, {"input": integers, "output": floats}, work)))
+    return layer
 
 
 def _scores(chain: Chain, predictor: Predictor) -> Vector:
@@ -120,9 +144,9 @@ def _open_trees(chain: Chain, predictor: Predictor, head: Ensemble) -> tuple[Ten
             f"its trees have {nodes:,} nodes, and up to {MOST_NODES:,} are supported. Limit max_depth."
         )
     front = Front(chain, predictor.steps, Mode.PRECISE)
-    x = chain.input if front.only_scales else chain.narrow(front.finish(), bounded=False).fast
+    x = chain.given if front.only_scales else chain.narrow(front.finish(), bounded=False).fast
     chain.open(predictor.name, "TREES", len(head.trees), nodes)
-    return x, front.scalers if x is chain.input else []
+    return x, front.scalers if front.only_scales else []
 
 
 def _bayes(chain: Chain, front: Front, name: str, head: Bayes) -> Vector:
@@ -289,10 +313,10 @@ def _value(chain: Chain, values: Tensor, predictor: Predictor) -> Tensor:
 
 def _connect(chain: Chain, outputs: list[Tensor]) -> None:
     """Gives each layer the tensors that the float pass really uses, for the analytic costs."""
-    made = {chain.input}
+    made = {chain.given, chain.input}
     for layer in chain.layers:
         if not layer.operations:
-            layer.inputs = [chain.input]
+            layer.inputs = [chain.given]
             continue
         layer.inputs = [tensor for tensor in layer.operations[0].inputs if tensor in made]
         computed = [each.output for each in layer.operations if not each.is_view]

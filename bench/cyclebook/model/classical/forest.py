@@ -1,4 +1,4 @@
-"""Trees as one table of splits on float32 features, and the stages that add up their leaves."""
+"""Trees as one table of splits on float32 or integer features, and the stages that add up their leaves."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cyclebook.model.call import Argument, Call
+from cyclebook.model.call import Argument, Call, type_of
 from cyclebook.model.classical.parts import Ensemble, Scaler, Tree, least
 from cyclebook.model.classical.stages import (
     HALF_ULP,
@@ -44,11 +44,6 @@ class Forest:
     def bits(self) -> Array:
         """Of each threshold."""
         return np.ascontiguousarray(self.splits["threshold"]).view(np.uint32)
-
-    @property
-    def ranks(self) -> Array:
-        """As cb_rank gives them, but unsigned."""
-        return np.where(self.bits >> 31, self.bits ^ 0x7FFFFFFF, self.bits)
 
     def in_order(self) -> list[list[int]]:
         """Each tree's nodes, with a split before its left subtree and that before its right."""
@@ -105,6 +100,14 @@ class Walk(Stage):
     def trees(self) -> int:
         return len(self.forest.roots)
 
+    @property
+    def ranks(self) -> Array:
+        """Of the thresholds, as cb_goes_left takes them but unsigned."""
+        if not self.input.is_float:
+            return self.forest.splits["threshold"].astype(np.int32).view(np.uint32)
+        bits = self.forest.bits
+        return np.where(bits >> 31, bits ^ 0x7FFFFFFF, bits)
+
     def lower(self) -> list[Call]:
         return [self.call, *([self.check.call.given(first=0, end=self.trees)] if self.check else [])]
 
@@ -145,8 +148,10 @@ def _check(tree: Tree, features: int) -> None:
     require(np.isfinite(tree.value[~inner]).all(), "it has a leaf that is not a number")
 
 
-def _thresholds(ensemble: Ensemble, features: Array, scalers: Sequence[Scaler], rounded: bool) -> Array:
-    """The largest float32 that goes left. A scaler never reverses an order, so a search folds it in exactly."""
+def _thresholds(
+    ensemble: Ensemble, features: Array, scalers: Sequence[Scaler], x: Tensor, rounded: bool
+) -> Array:
+    """The largest value that goes left. A scaler never reverses an order, so a search folds it in exactly."""
     bounds = np.concatenate([tree.threshold[tree.left >= 0] for tree in ensemble.trees])
     if rounded and ensemble.wide:  # the features were doubles, so a bound is rounded as they are
         return np.asarray(bounds.clip(-3e38, 3e38), np.float32) + np.float32(0)
@@ -154,8 +159,11 @@ def _thresholds(ensemble: Ensemble, features: Array, scalers: Sequence[Scaler], 
     def goes_right(values: Array) -> Array:
         for scaler in scalers:
             values = scaler.apply(values, features)
-        return np.asarray(values > bounds)
+        return np.asarray((values if ensemble.wide else values.astype(np.float32)) > bounds)
 
+    if not x.is_float:  # a scaler takes integers as doubles. One below the type's range sends them all right
+        first, ends = np.ceil(least(goes_right, len(bounds), np.float64)), np.iinfo(x.dtype)
+        return np.asarray((first - 1).clip(ends.min - 1, ends.max))
     last = np.nextafter(least(goes_right, len(bounds), np.float32), np.float32(-np.inf))
     return np.where(bounds == np.inf, np.inf, last).astype(np.float32) + np.float32(0)
 
@@ -171,7 +179,7 @@ def walk(
 ) -> Tensor:
     forest = forest_of(ensemble, numbers, x.size)
     forest.splits["threshold"] = _thresholds(
-        ensemble, forest.splits["feature"], scalers, x is not chain.input
+        ensemble, forest.splits["feature"], scalers, x, x is not chain.given
     )
     leaves = row("leaves", len(forest.roots), narrowest(numbers).dtype.type)
     if tally:
@@ -186,6 +194,7 @@ def walk(
     params = {
         **{"trees": len(forest.roots), "leaf_bytes": leaves.dtype.itemsize},
         **{"tally_bits": counted.bits, "classes": counted.classes, "kept": len(counted.kept)},
+        "type": type_of(x),
     }
     call = priced("trees", params, arguments, Work(12 * forest.visits.sum()))
     return chain.run(Walk([x], leaves, call, forest, table_bytes, tally))

@@ -14,6 +14,15 @@ HIGHEST = 1e30  # a split that only parts missing values from the rest has an in
 
 def made_up_rows(graph: ClassicalGraph) -> tuple[Array, str]:
     """The rows, and how they were made."""
+    with np.errstate(under="ignore"):  # just above a threshold of zero
+        (rows, how), (x,) = _real_rows(graph), graph.inputs
+    if x.is_float:
+        return rows, how
+    ends = np.iinfo(x.dtype)  # rounding up keeps a value on its side of a whole threshold
+    return np.ceil(rows).clip(ends.min, ends.max).astype(x.dtype), how
+
+
+def _real_rows(graph: ClassicalGraph) -> tuple[Array, str]:
     random, predictor = np.random.default_rng(0), graph.predictor
     if windows := predictor.windows:
         swings = random.uniform(0.2, 2, (WINDOWS, 1, windows.channels)) * windows.deviations

@@ -9,6 +9,7 @@ import numpy as np
 
 from cyclebook.model.call import Argument, Call, Params, Scratch
 from cyclebook.model.graph import Layer, Operation, Unsupported, View
+from cyclebook.model.interface import USUAL, Interface
 from cyclebook.model.names import LONGEST
 from cyclebook.model.tensor import Array, Tensor
 from cyclebook.text import printable
@@ -114,9 +115,10 @@ def split_weights(weights: Array) -> dict[str, Argument]:
 class Chain:
     """The layers so far, and the operations that will run again in double if the class is in doubt."""
 
-    def __init__(self, features: int, classifies: bool, class_only: bool = False) -> None:
-        self.class_only = class_only
-        self.input = self.last = row("features", features)
+    def __init__(self, features: int, classifies: bool, interface: Interface = USUAL) -> None:
+        self.class_only = interface.class_only
+        self.given = self.last = Tensor("features", (1, features), np.dtype(interface.features))
+        self.input = self.given if self.given.is_float else row("floats", features)  # for all but trees
         self.mode = Mode.BOUNDED if classifies else Mode.FAST
         self.verdict = row("verdict", 2, np.int32)
         self.layers: list[Layer] = []
