@@ -34,6 +34,11 @@ def shuffled(network, x, groups=2):
     return network.reshape(turned, x.shape)
 
 
+def resized(network, x, size, method="NearestNeighbor"):
+    op = "RESIZE_BILINEAR" if method == "Bilinear" else "RESIZE_NEAREST_NEIGHBOR"
+    return network.move(op, [x], (x.shape[0], *size, x.shape[3]), size, table=f"Resize{method}Options")
+
+
 def normalised(network, x, activation=0):
     factors, offsets = (network.constant(x.shape[-1:]) for _ in range(2))
     return network.add(network.add(x, factors, op="MUL"), offsets, activation)
@@ -80,7 +85,11 @@ def draw_layer(network, x, channels=None):
         lambda: network.pool(dice("MAX_POOL_2D", "AVERAGE_POOL_2D"), x, (3, 3), (1, 1), same=True),
         lambda: network.curve("LEAKY_RELU", x),
         lambda: normalised(network, x, dice(0, RELU)),
-        lambda: network.add(x, network.conv(x, depth)),
+        lambda: network.add(
+            x, network.conv(x, depth, dice((1, 1), (3, 3))), op=dice("ADD", "ADD", "SUB", "MUL")
+        ),
+        lambda: network.add(network.constant(dice([depth], [1], x.shape)), x, op=dice("ADD", "SUB", "MUL")),
+        lambda: network.add(x, network.mean(x, [1, 2], keep=True), op="MUL"),
         lambda: network.reshape(network.reshape(x, (x.shape[0], x.shape[1] * x.shape[2], depth)), x.shape),
     ]
     return dice(*mixing, mixing[0], *([] if channels else apart))()
@@ -110,6 +119,12 @@ def draw_block(network, x, earlier):
         smaller = network.pool("MAX_POOL_2D", x, (2, 2), (2, 2))
         return joined(network, x, network.transposed(smaller, 4, (2, 2), (2, 2), True))
 
+    def with_resized():
+        smaller = network.pool("MAX_POOL_2D", x, *[dice((1, 2), (1, 3))] * 2, same=True)
+        return joined(
+            network, resized(network, smaller, x.shape[1:3], dice("NearestNeighbor", "Bilinear")), x
+        )
+
     def sliced():
         first = dice(*range(depth))
         shape = (*x.shape[:3], dice(*range(1, depth - first + 1)))
@@ -123,6 +138,7 @@ def draw_block(network, x, earlier):
         lambda: joined(network, *(layer(x) for _ in range(dice(2, 3)))),
         lambda: joined(network, dice(*alike), layer(x), dice(*alike)),
         sliced,
+        with_resized,
     ]
     if depth % 2 == 0:
         blocks += [shuffle_unit] * 3 + [grouped, lambda: joined(network, *map(layer, halves(network, x)))]
@@ -148,7 +164,7 @@ def draw_branching(seed, dtype, path, blocks=6):
 
 def right_on_the_host(model, goal="speed"):
     """Asserts so, and returns the program. With portable kernels it needs no build, so many networks can be tried."""
-    with patch.multiple(strides, fastest=lambda *_: None, _depthwise_on_dsp=lambda *_: ()):
+    with patch.object(strides, "fastest", lambda *_: None):
         program = compile_graph(load_model(model), load_board("nucleo_l4r5"), Options(goal=goal))
     arena, offsets = np.full(program.plan.arena_bytes, 0x55, np.uint8), program.plan.offsets
 

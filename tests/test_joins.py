@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from branching import OneScale, draw_branching, halves, joined, right_on_the_host
+from branching import OneScale, draw_branching, halves, joined, resized, right_on_the_host
 from cyclebook import Network, blocks, concat, start
 from cyclebook.board.catalog import load_board
 from cyclebook.compiler.fuse import Fusing
@@ -47,7 +47,17 @@ def two_shuffle_units(x):
     return blocks.shuffle_unit(blocks.shuffle_unit(x, 14), 14)
 
 
-BLOCKS = mixed_kernels, reduction, ghost, dense_block, two_shuffle_units
+def cross_stage(x):
+    kept, branch = x.conv(26).split(2)
+    return concat(kept, branch + branch.conv(8).conv(13, 3))
+
+
+def windows_on_halves(x):
+    first, second = x.conv(24).split(2)
+    return concat(first.conv(8, 3, 2), second.conv(6, 5, 2))
+
+
+BLOCKS = mixed_kernels, reduction, ghost, dense_block, two_shuffle_units, cross_stage, windows_on_halves
 
 
 def around(tmp_path, *blocks, precision="int8"):
@@ -83,6 +93,46 @@ def test_well_known_blocks_copy_nothing(block, board, tmp_path):
 def test_every_core_strides(fast, board, toolchain, precision, tmp_path):
     model = around(tmp_path, *BLOCKS, precision=precision)
     assert fast.run(model, board, toolchain=toolchain).verified == "exact"
+
+
+@pytest.mark.parametrize(("block", "kernel"), [(7, "conv_winograd"), (14, "conv_winograd_bytes")])
+def test_winograd_reads_a_part(fast, block, kernel, tmp_path):
+    """The size of the input sets the room, and so the kernel."""
+    first, second = start(13 * block, 13 * block, 2).pool(block).conv(30).split(2)
+    Network(concat(first.conv(16, 3), second).conv(4)).save(model := tmp_path / "m.tflite")
+    run = fast.run(model, L4R5)
+    kernels = {layer.kernel for layer in run.layers}
+    assert (run.verified, kernel in kernels, "copy" in kernels) == ("exact", True, False)
+
+
+def each_on_a_half(network, x):
+    """Arithmetic, a mean and resizes, with odd halves."""
+
+    def half():
+        return halves(network, network.conv(x, 18))[1]
+
+    small = network.conv(x, 5, (2, 2), (2, 2))
+    parts = [network.add(half(), half(), op=op) for op in ("ADD", "MUL")]
+    parts += [
+        network.add(half(), network.constant([9])),
+        network.add(network.constant([1]), half(), op="SUB"),
+    ]
+    parts += [network.curve(op, half()) for op in ("LEAKY_RELU", "TANH" if x.scale is None else "RELU6")]
+    parts += [network.add(half(), network.mean(half(), [1, 2], keep=True), op="MUL")]
+    parts += [resized(network, small, x.shape[1:3], method) for method in ("NearestNeighbor", "Bilinear")]
+    return joined(network, *parts, resized(network, network.conv(x, 3, (3, 3), (3, 3)), x.shape[1:3]))
+
+
+@pytest.mark.parametrize(
+    ("board", "dtype"), [(L4R5, "int8"), (H743, "int8"), (G0B1, "int8"), (U575, "float32"), (L4R5, "int16")]
+)
+def test_arithmetic_means_and_resizes_work_in_place(fast, board, dtype, tmp_path):
+    network = OneScale(1, dtype)
+    network.dice = lambda first, *_: first  # one zero point
+    x = network.pool("MAX_POOL_2D", network.input((1, 80, 64, 4)), (8, 8), (8, 8))
+    model = network.save(tmp_path / "m.tflite", network.conv(each_on_a_half(network, x), 4, (3, 3)))
+    assert copies(model, board) == ["RESIZE_NEAREST_NEIGHBOR"]  # which is nothing but a copy
+    assert fast.run(model, board).verified == "exact"
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -145,6 +145,8 @@ class Banded(Operation):
                 for tensor, span in turn.link.needs((turn.new, turn.end)):
                     if tensor is not turn.link.passed:
                         leads[tensor] = max(leads[tensor], written - span[0] * tensor.dtype.itemsize)
+        if isinstance(last.operation, Binary):  # which reads as it writes
+            leads = {each: max(lead, last.operation.leads.get(each, 0)) for each, lead in leads.items()}
         return leads
 
 
@@ -259,7 +261,11 @@ def _links(flow: Flow, start: int, may_follow: Follows) -> list[_Link]:
         if not (passed and is_reshape(operation)):
             is_barred = passed and isinstance(operation, Convolution) and not may_follow(operation)
             grows = passed and _written_bytes(operation) > passed.nbytes
-            read = (t for each in (operation, *(link.operation for link in links)) for t in each.activations)
+            readers = [
+                *(link.operation for link in links),
+                *[operation] * (not isinstance(operation, Binary)),
+            ]
+            read = (tensor for each in readers for tensor in each.activations)
             if operation.output in map(flow.owner, read):
                 break  # it would overwrite rows that a later band needs
             if grows or is_barred or len(links) == LONGEST_CHAIN or not _suits(operation, passed):
@@ -287,7 +293,7 @@ def _suits(operation: Operation, passed: Tensor | None) -> bool:
     if isinstance(operation, Convolution):
         suits = operation.is_plain or (operation.pool_taps == 1 and operation.mixes_channels)
         return suits and bool(operation.activations)
-    if isinstance(operation, Table) and operation.has_shares:
+    if isinstance(operation, Table | Function) and operation.has_shares:
         return False
     return passed is not None and isinstance(operation, Pool | Binary | Table | Function)
 

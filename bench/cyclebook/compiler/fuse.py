@@ -10,11 +10,10 @@ from cyclebook.compiler.passes.flow import Flow
 from cyclebook.compiler.passes.homes import Freedom
 from cyclebook.compiler.passes.housing import Housing, Shared
 from cyclebook.compiler.passes.lanes import Join, join_directly
-from cyclebook.compiler.strides import can_stride, mixes_channels
+from cyclebook.compiler.strides import can_stride, strides_for_free
 from cyclebook.compiler.tuning import Goal, Tuning
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.rearrange import Rearrange
-from cyclebook.model.operators.strided import Strided
 
 ROUNDING = 0.02  # of the peak: smaller tensors lose more to alignment
 MOST_ROUNDS = 5  # of taking freedom from joins
@@ -44,30 +43,26 @@ class Fusing:
         flow = flow.rewritten(crops.crop_unread(flow))
         self.flow, self.tuning = flow.rewritten(pools.absorb_max_pools(flow, tuning)), tuning
         self._joined = cache(partial(join_directly, self.flow))
-        self._can_stride = cache(partial(can_stride, tuning))
 
     @cached_property
     def cautious(self) -> Way:
         """Only layers that mix channels, whose kernels it cannot change, work in place. The peak does not rise."""
-
-        def strides(operation: Strided, reading: bool) -> bool:
-            return mixes_channels(operation) and self._can_stride(operation, reading)
-
         plain = Way(self.flow, self.tuning.goal)
         if self._joined(False) is self.flow:
             return plain
         peak = max(plain.needs.values()) * (1 + ROUNDING)
-        housings = (Housing(self._joined(keep_splits), strides) for keep_splits in (False, True))
+        housings = (Housing(self._joined(keep_splits), strides_for_free) for keep_splits in (False, True))
         return self._best(housings, Freedom.OWN_PARTS, lambda _: peak, plain)
 
     def with_fewer_copies(self, allowances: Callable[[], Mapping[int, int]]) -> Iterator[Way]:
-        """First with what `allowances` gives each layer, and then with no more than the cautious way's peak."""
+        """Within the cautious way's peak or what `allowances` gives each layer: first the larger, then each."""
         if self._joined(False) is self.flow or not self.cautious.copying:
             return
-        housing = cache(lambda keep_splits: Housing(self._joined(keep_splits), self._can_stride))
+        housing = cache(lambda keep_splits: Housing(self._joined(keep_splits), can_stride))
         peak, allowed, tried = max(self.cautious.needs.values()), allowances(), {self.cautious.copying}
         for freedom, ceiling in (
             (Freedom.ANY, lambda operation: max(peak, allowed[operation.layer])),
+            (Freedom.ANY, lambda operation: allowed[operation.layer]),
             (Freedom.ANY, lambda _: peak),
             (Freedom.OWN_PARTS, lambda _: peak),
         ):

@@ -95,7 +95,7 @@ def _on_dsp(conv: Convolution, tuning: Tuning, room: int, shared: bool = False) 
         yield from convolution.dense(conv, channels, tuning, shared)
         return
     found = False
-    if conv.groups == conv.in_channels and conv.is_plain:
+    if conv.groups == conv.in_channels and conv.pool_taps == 1:
         for calls in (
             *sliding.sliding(conv, channels, tuning, room),
             *planes.planes_on_dsp(conv, channels, tuning, room),

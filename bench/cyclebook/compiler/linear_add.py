@@ -1,21 +1,22 @@
 """int8 ADD and SUB as ((a A >> 8) + (b B >> 8) + C) >> shift, where that gives the same for all 65,536 pairs."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from cyclebook.compiler.assembly import Code, Pointer
-from cyclebook.compiler.dsp.convolution import routine_call
+from cyclebook.compiler.dsp.rows import Rows
 from cyclebook.compiler.dsp.scaling import Saturation, emit_store
 from cyclebook.compiler.tuning import Tuning
-from cyclebook.model.call import Arguments, Call, Routine, in_place
+from cyclebook.model.call import Call, Routine
 from cyclebook.model.fixed_point import Clamp
 from cyclebook.model.operators.binary import Arithmetic, Binary
 from cyclebook.model.tensor import Array
 
 FEWEST_ADDS = 64  # below this, finding the factors takes longer than they ever save
 MOST_CHANGE = 6  # steps by which a factor may differ from the true one
+KEPT_LINES = 256  # a model is planned in several ways
 VALUES = np.arange(-128, 128)
 
 
@@ -27,17 +28,14 @@ class Line:
     shift: int
 
 
-def linear_add(add: Binary, tuning: Tuning) -> Call | None:
-    a, b = add.inputs
+def linear_add(add: Binary, rows: Rows, tuning: Tuning) -> Call | None:
+    a, b = add.original.inputs
     suits = add.kind in (Arithmetic.ADD, Arithmetic.SUB) and a.dtype == np.int8
-    if not suits or not FEWEST_ADDS <= a.size == b.size == add.output.size or not (line := line_of(add, 16)):
+    suits &= a.size == b.size == add.original.output.size and add.count >= FEWEST_ADDS
+    if not suits or not (line := line_of(add, 16)):
         return None
-    arguments: Arguments = {"a": a, "b": b, "output": add.output}
-    leads = in_place(add.output, a, b)
-    call = routine_call(
-        "add_dsp", _routine(line, a.size, Saturation.of(add.output, add.clamp), tuning), arguments
-    )
-    return replace(call, leads=leads, overread=-a.size % 4)
+    routine = _routine(line, rows, Saturation.of(add.output, add.clamp), tuning)
+    return replace(rows.call("add_dsp", add, routine), overread=-rows.length % 4)
 
 
 def _step_bounds(wanted: Array, clamp: Clamp, shift: int) -> tuple[Array, Array]:
@@ -48,6 +46,11 @@ def _step_bounds(wanted: Array, clamp: Clamp, shift: int) -> tuple[Array, Array]
 
 def line_of(add: Binary, step: int) -> Line | None:
     """With factors that are multiples of `step`."""
+    return _line_of(add.original, step)
+
+
+@lru_cache(maxsize=KEPT_LINES)
+def _line_of(add: Binary, step: int) -> Line | None:
     a, b = add.inputs
     factors = np.array([a.scale, b.scale if add.kind == Arithmetic.ADD else -b.scale]) / add.output.scale
     shift = min(int(np.floor(np.log2(2**30 / (256 * abs(factors).sum() + 256)))), 30)
@@ -70,7 +73,7 @@ def line_of(add: Binary, step: int) -> Line | None:
 
 
 @cache
-def _routine(line: Line, count: int, saturation: Saturation, tuning: Tuning) -> Routine:
+def _routine(line: Line, rows: Rows, saturation: Saturation, tuning: Tuning) -> Routine:
     code = Code(tuning.core, "r3")
     sources, output = [Pointer("r0"), Pointer("r1")], Pointer("r2")
     *factors, offset = (code.constant(value) for value in (line.a_factor, line.b_factor, line.offset))
@@ -92,9 +95,12 @@ def _routine(line: Line, count: int, saturation: Saturation, tuning: Tuning) -> 
         code.release(*sums)
 
     stride = 4 if tuning.goal == "size" else 16
-    with code.loop(count // stride, dict.fromkeys((output, *sources), stride)):
-        for first in range(0, stride, 4):
-            add_four(first, 4)
-    for first in range(count - count % stride, count, 4):
-        add_four(first, count - first)
-    return code.finish(f"Adds {count} pairs")
+    trips, rest = divmod(rows.length, stride)
+    with code.loop(rows.count, {output: rows.pitch, **dict(zip(sources, rows.across, strict=True))}):
+        if trips:
+            with code.loop(trips, dict.fromkeys((output, *sources), stride)):
+                for first in range(0, stride, 4):
+                    add_four(first, 4)
+        for first in range(rows.length - rest, rows.length, 4):
+            add_four(first, rows.length - first)
+    return code.finish(f"Adds {rows.count * rows.length} pairs")

@@ -24,9 +24,7 @@ def planes_on_dsp(conv: Convolution, channels: Channels, tuning: Tuning, room: i
     if in_phase and window.kernel[1] <= WIDEST:
         rows = (channels.gain * channels.weights).reshape(conv.out_channels, *window.kernel)
         halves = np.pad(rows, ((0, 0), (0, 0), (0, rows.shape[2] % 2))).astype("<i2")
-        plane = Plane(
-            window, _pitch(conv, tuning), conv.out_channels * channels.scaling.size, channels.scaling
-        )
+        plane = Plane(window, _pitch(conv, tuning), conv.pixel_bytes[1], channels.scaling)
         yield from _calls(conv, channels.stream(1, list(halves)), plane_routine(plane, tuning), tuning, room)
 
 
@@ -95,7 +93,7 @@ def _calls(
         copied * (5 * window.size[1] // 2 + 7 * window.dilation[1]) if routine else 2 * nbytes + 8 * rows
     )
     in_c = -(-window.out[0] // rows) * conv.in_channels * (copying + 40)
-    in_c += 0 if routine else M0_PER_MAC * conv.macs + M0_PER_OUTPUT * conv.output.size
+    in_c += 0 if routine else M0_PER_MAC * conv.macs + M0_PER_OUTPUT * conv.sums // conv.pool_taps
     instructions, scheduled = (count * routine.instructions, count * routine.cycles) if routine else (0, 0)
     cycles = scheduled + tuning.cycles(in_c)
     call = Call("depthwise_planes", params, arguments, in_c + instructions, {conv.input: lead}, cycles=cycles)

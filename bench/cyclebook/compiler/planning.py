@@ -61,10 +61,27 @@ def _with_fewest_copies(fusing: Fusing, tuning: Tuning) -> tuple[Way, Planned]:
     cautious = _with_kernels(fusing.cautious.flow, tuning)
     best = cautious.staged(tuning)
     for bolder in fusing.with_fewer_copies(cautious.allowances):
-        other = _with_kernels(bolder.flow, tuning, cautious.memory)
-        if found := other.staged_within(tuning, cautious.memory.arena_bytes, best.cycles(tuning) - 1):
-            return bolder, found
+        for ceiling in _ceilings(bolder, cautious.memory, tuning):
+            other = _with_kernels(bolder.flow, tuning, ceiling, cautious.memory.arena_bytes)
+            if found := other.staged_within(tuning, cautious.memory.arena_bytes, best.cycles(tuning) - 1):
+                return bolder, found
     return fusing.cautious, best
+
+
+def _ceilings(way: Way, rival: MemoryPlan, tuning: Tuning) -> list[int]:
+    """For its kernels: the usual one, and then all that the rival takes, since that may be why it is quicker."""
+    usual = _usual_ceiling(max(way.needs.values()), tuning)
+    bound, arena = (
+        nbytes - rival.state_bytes - ALIGNMENT for nbytes in (rival.bound_bytes, rival.arena_bytes)
+    )
+    return sorted(
+        {min(usual, arena), *(each for each in (bound, arena) if each > usual and tuning.goal == "speed")}
+    )
+
+
+def _usual_ceiling(peak: int, tuning: Tuning) -> int:
+    """A kernel may take what its layer leaves free below the model's peak, and for speed a little more."""
+    return peak + (0 if tuning.goal == "memory" else max(peak // 8, LEAST_SPARE_BYTES))
 
 
 def _with_line_buffers(way: Way, best: Planned, tuning: Tuning) -> Planned:
@@ -95,17 +112,15 @@ def _restarting(call: Call, tuning: Tuning) -> int:
     )
 
 
-def _with_kernels(flow: Flow, tuning: Tuning, rival: MemoryPlan | None = None) -> Planned:
-    """A kernel may take what its layer leaves free below the model's peak, and for speed a little more."""
+def _with_kernels(flow: Flow, tuning: Tuning, ceiling: int = 0, wanted: int | None = None) -> Planned:
+    """`ceiling` is the bytes that each layer may have in use, and `wanted` an arena that is worth some searching."""
     portable = {operation: operation.lower() for operation in flow.operations}
     needs = least_bytes(flow, portable)
     apart = bytes_apart(flow, portable)
-    spare = 0 if tuning.goal == "memory" else max(max(needs) // 8, LEAST_SPARE_BYTES)
-    ceiling, tuning = max(needs) + spare, tuning.for_arena(max(needs))
-    ceiling = min(ceiling, rival.arena_bytes - rival.state_bytes - ALIGNMENT) if rival else ceiling
+    ceiling, tuning = ceiling or _usual_ceiling(max(needs), tuning), tuning.for_arena(max(needs))
     shared = sharing_weights(flow.operations)
     calls = {
         each: quickest(each, tuning, max(ceiling - need, 0), each in shared, overlaps=need < whole)
         for each, need, whole in zip(flow.operations, needs, apart, strict=True)
     }
-    return Planned(*plan_with_lifts(flow, calls, rival.arena_bytes if rival else None))
+    return Planned(*plan_with_lifts(flow, calls, wanted))

@@ -54,6 +54,8 @@ def rule_for(operation: Operation, timelines: list[Timeline]) -> Rule | None:
         rule = _same_columns(operation, timelines[0])
     elif isinstance(operation, Convolution | Pool):
         rule = _sliding(operation, timelines[0])
+    elif isinstance(operation, Binary) and operation.has_shares:
+        rule = _in_shares(operation, timelines)
     elif isinstance(operation, Table | Function | Convert | Softmax | Binary):
         rule = _element_wise(operation, timelines)
     elif isinstance(operation, View):
@@ -107,6 +109,22 @@ def _element_wise(operation: Operation, timelines: list[Timeline]) -> Rule | Non
         return rule.restrict(rows, part, first, last)
 
     return replace(rule, restrict=restrict)
+
+
+def _in_shares(binary: Binary, timelines: list[Timeline]) -> Rule | None:
+    """Each tensor has its own width. Only bands meet this, since streaming comes before shares."""
+    whole, columns = binary.original, timelines[0].columns
+    pixels, rest = divmod(binary.count // binary.target.count, columns)
+    if rest or any(each.size != whole.output.size for each in whole.activations):
+        return None
+    if any(each.size == whole.output.size for each in whole.inputs if each.data is not None):
+        return None
+    widths = [each.size // columns for each in binary.activations]
+    return Rule(
+        replace(timelines[0], width=pixels * binary.target.pitch),
+        lambda first, last: [(first * width, last * width) for width in widths],
+        lambda inputs, output, *_: replace(binary, inputs=inputs, output=output),
+    )
 
 
 def _sliding(operation: Convolution | Pool, before: Timeline) -> Rule | None:

@@ -39,7 +39,7 @@ def variants(operation: Operation, tuning: Tuning, room: int) -> Iterator[list[C
         if tuning.goal != "size" and (tiled := product_on_dsp(operation, tuning, room)):
             yield [tiled]
     elif isinstance(operation, Binary):
-        call = linear_add(operation, tuning) or _by_rows(operation, tuning)
+        call = _by_rows(operation, tuning)
     elif isinstance(operation, Pool | Reduce):
         call = _pool_by_words(operation)
     elif on_fpu:
@@ -55,14 +55,21 @@ def _by_rows(binary: Binary, tuning: Tuning) -> Call | None:
         return None
     if binary.output.is_float:
         return float_rows(binary, rows, tuning) if tuning.uses_fpu else None
-    return (lines(binary, rows, tuning) or elementwise(binary, rows, tuning)) if rows.size == 1 else None
+    if rows.size > 1:
+        return None
+    return (
+        linear_add(binary, rows, tuning) or lines(binary, rows, tuning) or elementwise(binary, rows, tuning)
+    )
 
 
 def _with_waits(operation: Operation, tuning: Tuning) -> Call | None:
     """The portable kernel, with its table as its `weights`, so that it can be staged like theirs."""
     if not isinstance(operation, Softmax | Table):
         return None
-    (call,), count = operation.lower(), operation.output.size
+    (call,), count = (
+        operation.lower(),
+        operation.count if isinstance(operation, Table) else operation.output.size,
+    )
     role, lookups = ("table", count) if isinstance(operation, Table) else ("exponentials", 2 * count)
     table = call.arguments.get(role)
     if not isinstance(table, np.ndarray) or table.nbytes % 4:
@@ -93,10 +100,12 @@ def _pool_by_words(operation: Pool | Reduce) -> Call | None:
     outer, pixels, channels, second = (
         int(call.params[key]) for key in ("outer", "first", "middle", "second")
     )
+    count = outer * pixels * channels
     if operation.kind == Reduction.REDUCE_MAX and second == 1 and channels >= 4:
         params = {**Window((1, pixels), (1, 1), (1, pixels)).params(), "batches": outer, "channels": channels}
         params |= {"type": type_of(x), "averages": 0}
-        return Call("pool_dsp", params | clamp_params(x.limits), call.arguments, x.size)
+        rest = {**clamp_params(x.limits), "in_gap": call.params["gap"], "out_gap": 0}
+        return Call("pool_dsp", params | rest, call.arguments, count)
     if operation.kind not in (Reduction.MEAN, Reduction.SUM) or second > 1 or channels < 4:
         return None
-    return Call("mean_dsp", call.params, call.arguments, x.size + 20 * operation.output.size)
+    return Call("mean_dsp", call.params, call.arguments, count + 20 * operation.output.size)

@@ -66,13 +66,15 @@ CB_INLINE uint32_t cb_padding(const cb_conv_params *p)
 }
 
 /* Copies a window that reaches into the padding, so that it can be gathered like any other.
+ * Its pixels lie `pixel` bytes apart.
  * It goes by whole words, so up to three bytes too many are read and written. */
-CB_INLINE void cb_copy_padded(const cb_conv_params *p, const int8_t *image, int32_t top, int32_t left, int8_t *copy)
+CB_INLINE void cb_copy_padded(const cb_conv_params *p, const int8_t *image, int32_t top, int32_t left, int8_t *copy,
+                              int32_t pixel)
 {
     const int32_t size = cb_size(p->in_type), bytes = p->in_channels / p->groups * size;
     const uint32_t padding = cb_opaque(cb_padding(p));
     CB_UNROLL(1) for (int32_t ky = 0, y = top; ky < p->kernel_h; ky++, y += p->dilation_h)
-        CB_UNROLL(5) for (int32_t kx = 0, x = left; kx < p->kernel_w; kx++, x += p->dilation_w, copy += bytes) {
+        CB_UNROLL(5) for (int32_t kx = 0, x = left; kx < p->kernel_w; kx++, x += p->dilation_w, copy += pixel) {
             const int8_t *from = image + (y * p->in_w + x) * p->in_pitch * size;
             const int inside = cb_within(y, p->in_h) && cb_within(x, p->in_w);
             if (bytes == 1)
@@ -107,14 +109,14 @@ CB_INLINE void cb_gather_window(const cb_conv_params *p, struct cb_gathering how
                                 int32_t left, int8_t *copy, cb_word *patch)
 {
     const int32_t size = cb_size(p->in_type), pixel = p->in_pitch * size, depth = p->in_channels / p->groups;
-    const int32_t runs = p->groups == 1 && p->dilation_w == 1 ? 1 : p->kernel_w, length = depth * p->kernel_w / runs;
+    const int32_t runs = p->in_pitch == depth && p->dilation_w == 1 ? 1 : p->kernel_w, length = depth * p->kernel_w / runs;
     if (CB_IS_INSIDE(p, top, left)) {
         cb_gather_runs(how, image + (top * p->in_w + left) * pixel, p->kernel_h, p->dilation_h * p->in_w * pixel, runs,
                        p->dilation_w * pixel, length, patch);
     } else if (depth % 4 == 0) {
         cb_gather_taps(p, how, image, top, left, patch);
     } else {
-        cb_copy_padded(p, image, top, left, copy);
+        cb_copy_padded(p, image, top, left, copy, depth * size);
         cb_gather_runs(how, copy, p->kernel_h, runs * length * size, runs, length * size, length, patch);
     }
 }

@@ -32,8 +32,8 @@ CB_INLINE void cb_row_of_terms(const cb_conv_params *p, const int8_t *corner, in
     const uint32_t flip = p->in_type == CB_UINT8 ? 0x80808080 : 0;
     uint32_t even[4], odd[4];
     CB_UNROLL(4) for (int32_t x = 0; x < 4; x++) {
-        const uint32_t a = flip ^ *(const cb_unaligned_word *)(corner + CB_FIRST(row) * row_bytes + x * p->in_channels);
-        const uint32_t b = flip ^ *(const cb_unaligned_word *)(corner + CB_SECOND(row) * row_bytes + x * p->in_channels);
+        const uint32_t a = flip ^ *(const cb_unaligned_word *)(corner + CB_FIRST(row) * row_bytes + x * p->in_pitch);
+        const uint32_t b = flip ^ *(const cb_unaligned_word *)(corner + CB_SECOND(row) * row_bytes + x * p->in_pitch);
         even[x] = cb_even_bytes(a), odd[x] = cb_odd_bytes(a);
         if (row == 1) {
             cb_add_bytes(b, &even[x], &odd[x]);
@@ -67,12 +67,12 @@ CB_INLINE void cb_transform_tile(const cb_conv_params *p, const int8_t *input, i
     const int32_t term_words = cb_term_words(p), y = cb_min(row, p->out_h - 2), x = cb_min(column, p->out_w - 2);
     const int32_t top = y - p->pad_h, left = x - p->pad_w;
     const int inside = !CB_IS_PADDED(p) || (cb_within(top, p->in_h - 3) && cb_within(left, p->in_w - 3));
-    const int8_t *corner = inside ? input + (top * p->in_w + left) * p->in_channels : copy;
-    const int32_t row_bytes = (inside ? p->in_w : 4) * p->in_channels;
+    const int8_t *corner = inside ? input + (top * p->in_w + left) * p->in_pitch : copy;
+    const int32_t row_bytes = (inside ? p->in_w : 4) * p->in_pitch;
     cb_conv_params wider = *p;
     wider.kernel_h = wider.kernel_w = 4;
     if (!inside)
-        cb_copy_padded(&wider, input, top, left, copy);
+        cb_copy_padded(&wider, input, top, left, copy, p->in_pitch);
     CB_UNROLL(4) for (int32_t n = 0; n < 4; n++)
         CB_UNROLL(1) for (int32_t i = 0; i < (p->in_channels + 3) / 4; i++)
             cb_row_of_terms(p, corner + 4 * i, row_bytes, n, term_words, terms + 4 * n * term_words + 2 * CB_TILES * i);

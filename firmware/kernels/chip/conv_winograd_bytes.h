@@ -16,7 +16,7 @@ CB_KERNEL void cb_conv_winograd_bytes(const cb_conv_winograd_bytes_params *p, co
 {
     const uint32_t across = (uint32_t)(p->out_w + 1) / 2, tiles = (uint32_t)(p->out_h + 1) / 2 * across;
     cb_word *const copy = terms + held * cb_batch_words(p);
-    cb_word *const near = copy + (CB_IS_PADDED(p) ? 16 * ((p->in_channels + 3) / 4) : 0);
+    cb_word *const near = copy + (CB_IS_PADDED(p) ? 16 * ((p->in_pitch + 3) / 4) : 0);
     CB_UNROLL(1) for (uint32_t tile = 0; tile < tiles;) {
         cb_word *end = terms;
         do { /* a short last batch repeats its last tile */

@@ -71,12 +71,14 @@ CB_INLINE void cb_apply_curve(int32_t curve, int lanes, const cb_float *input, i
 }
 
 typedef struct {
-    int32_t count, curve, lanes;
+    CB_RUN_FIELDS;
+    int32_t curve, lanes;
 } cb_curves_fpu_params;
 
 CB_KERNEL void cb_curves_fpu(const cb_curves_fpu_params *p, const cb_float *input, cb_float *output)
 {
-    cb_apply_curve(p->curve, p->lanes, input, p->count, output);
+    CB_FOR_EACH_RUN(p, n)
+        cb_apply_curve(p->curve, p->lanes, input + n * p->in_pitch, p->run, output + n * p->out_pitch);
 }
 
 #endif

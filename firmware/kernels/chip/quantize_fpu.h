@@ -12,14 +12,14 @@ typedef cb_convert_params cb_quantize_fpu_params;
 
 enum { CB_STEP_BITS = 14 };
 
-CB_KERNEL void cb_quantize_fpu(const cb_quantize_fpu_params *p, const cb_float *input, void *output)
+CB_INLINE void cb_quantize_run(const cb_quantize_fpu_params *p, const cb_float *input, void *output)
 {
     /* In 2^-14 steps: at least twice the error of four roundings, for any value that does not saturate. */
     const int32_t doubt = cb_size(p->out_type) == 1 ? 8 : 512, lanes = CB_LANES;
     const float factor = (1 << CB_STEP_BITS) / p->scale;
     const float offset = (float)((2 * p->out_zero + 1) * (1 << (CB_STEP_BITS - 1)) + doubt);
     int32_t first = 0;
-    CB_UNROLL(1) for (; first + lanes <= p->count; first += lanes) {
+    CB_UNROLL(1) for (; first + lanes <= p->run; first += lanes) {
         float x[CB_LANES];
         CB_EACH(x, input[first + i]);
         CB_EACH(x, x[i] * factor);
@@ -33,8 +33,14 @@ CB_KERNEL void cb_quantize_fpu(const cb_quantize_fpu_params *p, const cb_float *
                 cb_quantize_one(p, input, output, first + i);
         }
     }
-    CB_UNROLL(1) for (; first < p->count; first++)
+    CB_UNROLL(1) for (; first < p->run; first++)
         cb_quantize_one(p, input, output, first);
+}
+
+CB_KERNEL void cb_quantize_fpu(const cb_quantize_fpu_params *p, const cb_float *input, void *output)
+{
+    CB_FOR_EACH_RUN(p, n)
+        cb_quantize_run(p, input + n * p->in_pitch, (int8_t *)output + n * p->out_pitch * cb_size(p->out_type));
 }
 
 #endif

@@ -6,6 +6,7 @@
 
 typedef struct {
     int32_t batches, in_h, in_w, out_h, out_w, channels, type;
+    int32_t in_pitch, out_gap; /* in elements, where the channels are some of more */
 } cb_bilinear_params;
 
 /* Blends elements a and b of the row above with c and d of the row below. Integer weights are in 1024ths. */
@@ -30,10 +31,10 @@ CB_KERNEL void cb_bilinear(const cb_bilinear_params *p, const void *input, const
 {
     for (int32_t batch = 0, out = 0; batch < p->batches; batch++)
         for (int32_t row = 0; row < p->out_h; row++)
-            for (int32_t column = p->out_h; column < p->out_h + p->out_w; column++) {
-                const int32_t above = (batch * p->in_h + neighbours[2 * row]) * p->in_w * p->channels;
-                const int32_t below = (batch * p->in_h + neighbours[2 * row + 1]) * p->in_w * p->channels;
-                int32_t left = neighbours[2 * column] * p->channels, right = neighbours[2 * column + 1] * p->channels;
+            for (int32_t column = p->out_h; column < p->out_h + p->out_w; column++, out += p->out_gap) {
+                const int32_t above = (batch * p->in_h + neighbours[2 * row]) * p->in_w * p->in_pitch;
+                const int32_t below = (batch * p->in_h + neighbours[2 * row + 1]) * p->in_w * p->in_pitch;
+                int32_t left = neighbours[2 * column] * p->in_pitch, right = neighbours[2 * column + 1] * p->in_pitch;
                 for (int32_t c = 0; c < p->channels; c++, left++, right++)
                     cb_blend(p->type, input, above + left, above + right, below + left, below + right, weights,
                              row, column, output, out++);

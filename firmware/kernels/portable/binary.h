@@ -8,8 +8,8 @@
 enum { CB_ADD, CB_SUB, CB_MUL, CB_DIV, CB_MINIMUM, CB_MAXIMUM, CB_SQUARED_DIFFERENCE, CB_PRELU };
 
 typedef struct {
-    int32_t count0, a_step0, b_step0, count1, a_step1, b_step1;
-    int32_t count2, a_step2, b_step2, count3, a_step3, b_step3;
+    int32_t count0, a_step0, b_step0, out_step0, count1, a_step1, b_step1, out_step1;
+    int32_t count2, a_step2, b_step2, out_step2, count3, a_step3, b_step3, out_step3;
     int32_t kind, type, headroom;
     int32_t a_zero, a_multiplier, a_shift, b_zero, b_multiplier, b_shift, out_zero, out_multiplier, out_shift;
     float low, high;
@@ -48,8 +48,8 @@ CB_INLINE int32_t cb_binary_integer(const cb_binary_params *p, int32_t a, int32_
 CB_INLINE void cb_binary_row(const cb_binary_params *p, const void *a, int32_t i, const void *b, int32_t j,
                              void *output, int32_t out)
 {
-    const int32_t end = out + p->count0;
-    CB_UNROLL(2) for (; out < end; out++, i += p->a_step0, j += p->b_step0)
+    const int32_t step = p->count0 > 1 ? p->out_step0 : 1, end = out + p->count0 * step;
+    CB_UNROLL(2) for (; out < end; out += step, i += p->a_step0, j += p->b_step0)
         if (p->type == CB_FLOAT32) {
             const float result = cb_binary_float(p->kind, ((const cb_float *)a)[i], ((const cb_float *)b)[j]);
             ((cb_float *)output)[out] = cb_clamp_float(result, p->low, p->high);
@@ -64,11 +64,12 @@ CB_INLINE void cb_binary_row(const cb_binary_params *p, const void *a, int32_t i
 
 CB_KERNEL void cb_binary(const cb_binary_params *p, const void *a, const void *b, void *output)
 {
-    for (int32_t i3 = 0, out = 0; i3 < p->count3; i3++)
+    for (int32_t i3 = 0; i3 < p->count3; i3++)
         for (int32_t i2 = 0; i2 < p->count2; i2++)
-            for (int32_t i1 = 0; i1 < p->count1; i1++, out += p->count0)
+            for (int32_t i1 = 0; i1 < p->count1; i1++)
                 cb_binary_row(p, a, i3 * p->a_step3 + i2 * p->a_step2 + i1 * p->a_step1, b,
-                              i3 * p->b_step3 + i2 * p->b_step2 + i1 * p->b_step1, output, out);
+                              i3 * p->b_step3 + i2 * p->b_step2 + i1 * p->b_step1, output,
+                              i3 * p->out_step3 + i2 * p->out_step2 + i1 * p->out_step1);
 }
 
 #endif

@@ -6,7 +6,8 @@
 #include "soft_float.h"
 
 typedef struct {
-    int32_t count, in_type, in_zero, out_type, out_zero;
+    CB_RUN_FIELDS;
+    int32_t in_type, in_zero, out_type, out_zero;
     float scale;
     int32_t multiplier, shift;
 } cb_convert_params;
@@ -16,9 +17,9 @@ CB_INLINE void cb_quantize_one(const cb_convert_params *p, const cb_float *input
     cb_put_saturated(output, p->out_type, i, cb_round(input[i] / p->scale) + p->out_zero);
 }
 
-CB_KERNEL void cb_convert(const cb_convert_params *p, const void *input, void *output)
+CB_INLINE void cb_convert_run(const cb_convert_params *p, const void *input, void *output)
 {
-    for (int32_t i = 0; i < p->count; i++) {
+    for (int32_t i = 0; i < p->run; i++) {
         if (p->in_type == CB_FLOAT32) {
             cb_quantize_one(p, (const cb_float *)input, output, i);
             continue;
@@ -30,6 +31,13 @@ CB_KERNEL void cb_convert(const cb_convert_params *p, const void *input, void *o
         else
             cb_put_saturated(output, p->out_type, i, cb_rescale(steps, p->multiplier, p->shift) + p->out_zero);
     }
+}
+
+CB_KERNEL void cb_convert(const cb_convert_params *p, const void *input, void *output)
+{
+    CB_FOR_EACH_RUN(p, n)
+        cb_convert_run(p, (const int8_t *)input + n * p->in_pitch * cb_size(p->in_type),
+                       (int8_t *)output + n * p->out_pitch * cb_size(p->out_type));
 }
 
 #endif

@@ -11,7 +11,8 @@ enum {
 };
 
 typedef struct {
-    int32_t count, curve, type;
+    CB_RUN_FIELDS;
+    int32_t curve, type;
     float slope;
     int32_t multiplier, shift, slope_multiplier, slope_shift;
     float low, high;
@@ -70,11 +71,14 @@ CB_INLINE int32_t cb_function_16(const cb_function_params *p, const uint16_t *si
 
 CB_KERNEL void cb_function(const cb_function_params *p, const void *input, const uint16_t *sigmoid, void *output)
 {
-    CB_UNROLL(1) for (int32_t i = 0; i < p->count; i++)
-        if (p->type == CB_FLOAT32)
-            ((cb_float *)output)[i] = cb_function_float(p, ((const cb_float *)input)[i]);
-        else
-            cb_put(output, CB_INT16, i, cb_function_16(p, sigmoid, cb_get(input, CB_INT16, i)));
+    CB_FOR_EACH_RUN(p, n)
+        CB_UNROLL(1) for (int32_t i = 0; i < p->run; i++) {
+            const int32_t from = n * p->in_pitch + i, to = n * p->out_pitch + i;
+            if (p->type == CB_FLOAT32)
+                ((cb_float *)output)[to] = cb_function_float(p, ((const cb_float *)input)[from]);
+            else
+                cb_put(output, CB_INT16, to, cb_function_16(p, sigmoid, cb_get(input, CB_INT16, from)));
+        }
 }
 
 #endif

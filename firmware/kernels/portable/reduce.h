@@ -10,13 +10,15 @@ enum { CB_MEAN, CB_SUM, CB_REDUCE_MAX, CB_REDUCE_MIN, CB_ARG_MAX, CB_ARG_MIN };
 typedef struct {
     int32_t outer, first, middle, second, inner;
     int32_t kind, in_type, in_zero, out_type, out_zero, multiplier, shift;
+    int32_t gap; /* elements between steps of `first`, where the channels are some of more */
 } cb_reduce_params;
+
+#define CB_FIRST_STEP(p) ((p)->middle * (p)->second * (p)->inner + (p)->gap)
 
 /* Visits, as element `at`, the values that go into one output. */
 #define CB_FOR_EACH_REDUCED(p, start, i, at)                                                                 \
     for (int32_t i = 0; i < (p)->first; i++)                                                                 \
-        for (int32_t j = 0, at = (start) + i * (p)->middle * (p)->second * (p)->inner; j < (p)->second;      \
-             j++, at += (p)->inner)
+        for (int32_t j = 0, at = (start) + i * CB_FIRST_STEP(p); j < (p)->second; j++, at += (p)->inner)
 
 CB_INLINE void cb_reduce_sum(const cb_reduce_params *p, const void *input, int32_t start, void *output, int32_t out)
 {
@@ -61,7 +63,7 @@ CB_KERNEL void cb_reduce(const cb_reduce_params *p, const void *input, void *out
     for (int32_t outer = 0, out = 0; outer < p->outer; outer++)
         for (int32_t middle = 0; middle < p->middle; middle++)
             for (int32_t inner = 0; inner < p->inner; inner++, out++) {
-                const int32_t start = (outer * p->first * p->middle + middle) * p->second * p->inner + inner;
+                const int32_t start = outer * p->first * CB_FIRST_STEP(p) + middle * p->second * p->inner + inner;
                 if (p->kind == CB_MEAN || p->kind == CB_SUM)
                     cb_reduce_sum(p, input, start, output, out);
                 else

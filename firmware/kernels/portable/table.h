@@ -5,8 +5,8 @@
 #include "types.h"
 
 typedef struct {
-    int32_t count, channels;
-    int32_t run, in_pitch, out_pitch; /* so many values lie together, and the next run starts so far on */
+    CB_RUN_FIELDS;
+    int32_t channels;
 } cb_table_params;
 
 #ifdef __ARM_ARCH_6M__
@@ -35,7 +35,7 @@ CB_INLINE void cb_table_run(const cb_table_params *p, const uint8_t *input, cons
 
 CB_KERNEL void cb_table(const cb_table_params *p, const uint8_t *input, const uint8_t *table, uint8_t *output)
 {
-    CB_UNROLL(1) for (int32_t n = 0; n < p->count / p->run; n++)
+    CB_FOR_EACH_RUN(p, n)
         cb_table_run(p, input + n * p->in_pitch, table, output + n * p->out_pitch);
 }
 

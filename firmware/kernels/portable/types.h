@@ -140,4 +140,8 @@ CB_INLINE int32_t cb_round(float value)
 #endif
 }
 
+/* Of `count` values, each `run` lie together, and the next run starts so many elements on. */
+#define CB_RUN_FIELDS int32_t count, run, in_pitch, out_pitch
+#define CB_FOR_EACH_RUN(p, n) CB_UNROLL(1) for (int32_t n = 0; n < (p)->count / cb_max((p)->run, 1); n++)
+
 #endif

@@ -188,7 +188,7 @@ def _rows(channels: Channels, first: int, count: int) -> Channels:
 def _runs(conv: Convolution) -> Array:
     """A window's inputs by number, with a row for each run of neighbours."""
     depth, window = conv.in_channels // conv.groups, conv.window
-    joined = conv.groups == 1 and window.dilation[1] == 1
+    joined = conv.source.pitch == depth and window.dilation[1] == 1
     return np.arange(window.taps * depth).reshape(-1, depth * (window.kernel[1] if joined else 1))
 
 

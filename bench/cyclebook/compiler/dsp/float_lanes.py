@@ -8,6 +8,7 @@ from cyclebook.model.graph import Operation
 from cyclebook.model.operators.convert import Convert
 from cyclebook.model.operators.recurrent import Gates
 from cyclebook.model.operators.softmax import Softmax
+from cyclebook.model.operators.strided import ValueByValue
 from cyclebook.model.operators.unary import Curve, Function
 
 FEWEST_VALUES = 8
@@ -19,13 +20,14 @@ SOFTMAX_CYCLES, QUANTIZE_CYCLES = (17, 21), (8, 13)
 def in_lanes(operation: Operation, tuning: Tuning) -> Call | None:
     if not isinstance(operation, Function | Softmax | Gates | Convert) or not operation.input.is_float:
         return None
-    (call,), count, core = operation.lower(), operation.output.size, int(tuning.core != "m7")
+    (call,), core = operation.lower(), int(tuning.core != "m7")
+    count = operation.count if isinstance(operation, ValueByValue) else operation.output.size
     if count < FEWEST_VALUES:
         return None
     lanes, curves = (4, 2)[core], {curve: cycles[core] for curve, cycles in CURVE_CYCLES.items()}
     if isinstance(operation, Function) and operation.curve in curves:
-        params = {"count": count, "curve": operation.curve, "lanes": lanes}
-        ends = {"input": operation.input, "output": operation.output}
+        params = {**operation.run_params(), "curve": operation.curve, "lanes": lanes}
+        ends = {role: call.arguments[role] for role in ("input", "output")}
         return replace(
             call, kernel="curves_fpu", params=params, arguments=ends, cycles=count * curves[operation.curve]
         )
@@ -37,7 +39,7 @@ def in_lanes(operation: Operation, tuning: Tuning) -> Call | None:
         arguments = {role: each for role, each in call.arguments.items() if role != "sigmoid"}
         arguments |= {"gates": Scratch(12 * operation.output.shape[1]), "lanes": lanes}
         return replace(call, kernel="lstm_fpu", arguments=arguments, cycles=count * each)
-    output = operation.output
+    output = operation.original.output if isinstance(operation, Convert) else operation.output
     if isinstance(operation, Convert) and output.dtype.itemsize <= 2 and 1e-30 < output.scale < 1e30:
         cycles = count * QUANTIZE_CYCLES[core]
         return replace(call, kernel="quantize_fpu", instructions=10 * count, cycles=cycles)

@@ -17,15 +17,16 @@ TALLEST = 8  # rows that share one reading of a line
 
 
 def lines(binary: Binary, rows: Rows, tuning: Tuning) -> Call | None:
-    if not (stage := Stage.of(binary)) or stage.words.shape[1] > 2:
+    if not (stage := Stage.of(binary.original)) or stage.words.shape[1] > 2:
         return None
     slope = None if np.ptp(stage.words[:, 0]) else int(stage.words[0, 0])
     stream = stage.words[:, int(slope is not None) :].astype(np.uint32)
     tallest = 1 if tuning.whole_words or tuning.goal != "speed" else min(TALLEST, rows.count // FEWEST_PIXELS)
-    height = next(n for n in range(tallest, 0, -1) if rows.count % n == 0)
-    rows = replace(rows, along=(1, 4 * stream.shape[1]), across=(rows.length, 0), height=height)
+    height = next((n for n in range(tallest, 1, -1) if rows.count % n == 0), 1)
+    side = binary.inputs.index(binary.activations[0])
+    rows = replace(rows, along=(1, 4 * stream.shape[1]), across=(rows.across[side], 0), height=height)
     routine = _routine(rows, slope, Saturation.of(binary.output, binary.clamp), tuning)
-    operands: Arguments = {"input": binary.activations[0], "weights": stream.ravel()}
+    operands: Arguments = {"input": binary.arguments["ab"[side]], "weights": stream.ravel()}
     call = rows.call("lines_dsp", binary, routine, operands)
     return replace(call, waits=tuning.waits(stream.nbytes, rows.count // height))
 
@@ -48,14 +49,14 @@ class _Generator(RowGenerator):
         for first in indices[::together]:
             columns = [self._column(index) for index in range(first, min(first + together, indices.stop))]
             for row, values in enumerate(zip(*columns, strict=True)):
-                emit_store(self.code, [*values], self.output, first + row * self.rows.length, 1, together > 1)
+                emit_store(self.code, [*values], self.output, first + row * self.rows.pitch, 1, together > 1)
                 self.code.release(*values)
 
     def _column(self, index: int) -> list[str]:
         code, rows, (source, stream), size = self.code, self.rows, self.sources, self.rows.along[1]
         words = [code.load(stream, position) for position in range(index * size, (index + 1) * size, 4)]
         kind = self.saturation.type.name.lower()
-        values = [code.load(source, index + n * rows.length, kind=kind) for n in range(rows.height)]
+        values = [code.load(source, index + n * rows.across[0], kind=kind) for n in range(rows.height)]
         for x in values:
             self.saturation.emit(code, code.emit("mla", x, x, *self.slope, *words), SHIFT)
         code.release(*words)

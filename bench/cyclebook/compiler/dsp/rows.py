@@ -7,7 +7,7 @@ from typing import Self
 from cyclebook.compiler.assembly import INSTRUCTION_BYTES, Code, Pointer
 from cyclebook.compiler.dsp.convolution import routine_call
 from cyclebook.compiler.tuning import FETCH_CYCLES, Tuning
-from cyclebook.model.call import Arguments, Call, Routine, element_strides, in_place, nest
+from cyclebook.model.call import Arguments, Call, Routine
 from cyclebook.model.operators.binary import Binary
 from cyclebook.model.window import Pair
 
@@ -23,23 +23,22 @@ class Rows:
     size: int  # the bytes of a value
     along: Pair  # each operand's bytes from one value to the next
     across: Pair  # and from one row to the next
+    pitch: int  # the output's bytes from one row to the next
     height: int = 1  # rows that are done together, a column at a time
 
     @classmethod
     def of(cls, binary: Binary) -> Self | None:
-        shape, size = binary.output.shape, binary.output.dtype.itemsize
-        loops = nest(shape, *(element_strides(each.shape, shape) for each in binary.inputs))
-        if binary.output.size < FEWEST_VALUES or len(loops) > 2:
+        loops, size = binary.loops, binary.output.dtype.itemsize
+        if binary.count < FEWEST_VALUES or len(loops) > 2 or max(loops[0][1:]) > 1:
             return None
-        (length, *along), (count, *across) = (*loops, [1, 0, 0])[:2]
-        return cls(
-            count, length, size, (size * along[0], size * along[1]), (size * across[0], size * across[1])
-        )
+        (length, a, b, _), (count, *steps) = (*loops, [1, 0, 0, 0])[:2]
+        next_a, next_b, pitch = (size * step for step in steps)
+        return cls(count, length, size, (size * a, size * b), (next_a, next_b), pitch)
 
     def call(self, label: str, binary: Binary, routine: Routine, operands: Arguments | None = None) -> Call:
-        arguments = {**(operands or dict(zip("ab", binary.inputs, strict=True))), "output": binary.output}
-        lead = (self.height > 1) * self.height * self.length * self.size
-        leads = dict.fromkeys(in_place(binary.output, *binary.inputs), lead)
+        arguments = {**operands, "output": binary.arguments["output"]} if operands else binary.arguments
+        more = (self.height > 1) * self.height * self.pitch
+        leads = {tensor: lead + more for tensor, lead in binary.leads.items()}
         return replace(routine_call(label, routine, arguments), leads=leads)
 
 
@@ -68,9 +67,11 @@ class RowGenerator:
         code, rows, trip = self.code, self.rows, self._trip()
         trips, rest = divmod(rows.length, trip)
         across = rows.height * rows.across[0], rows.across[1]
-        with code.loop(rows.count // rows.height, self._strides(rows.height * rows.length, across)):
+        with code.loop(rows.count // rows.height, self._strides(rows.height * rows.pitch, across)):
             self.held = {side: self.term(side, 0) for side in (0, 1) if not rows.along[side]}
-            with code.loop(trips, self._strides(trip, (trip * rows.along[0], trip * rows.along[1]))):
+            with code.loop(
+                trips, self._strides(trip * rows.size, (trip * rows.along[0], trip * rows.along[1]))
+            ):
                 self.run(range(trip))
             self.run(range(rows.length - rest, rows.length))
         return code.finish(f"{rows.count} rows of {rows.length} pairs")
@@ -87,5 +88,5 @@ class RowGenerator:
 
         return min(range(1, min(rows.length, LONGEST_TRIP) + 1), key=cycles)
 
-    def _strides(self, values: int, sources: Pair) -> dict[Pointer, int]:
-        return {self.output: values * self.rows.size, **dict(zip(self.sources, sources, strict=True))}
+    def _strides(self, output: int, sources: Pair) -> dict[Pointer, int]:
+        return {self.output: output, **dict(zip(self.sources, sources, strict=True))}

@@ -41,7 +41,7 @@ def winograd(conv: Convolution, channels: Channels, tuning: Tuning, room: int) -
     shape = Shape(
         steps, conv.out_channels, out_pixel, out_row, conv.pool_taps, channels.scaling, channels.gain
     )
-    taken = _lead(conv, shape) - conv.leads[conv.input] + conv.window.is_padded * TERMS * 2 * steps
+    taken = _lead(conv, shape) - conv.leads[conv.input] + _copy_bytes(conv)
     large = (conv.layer_pixels or conv.window.out_pixels) >= FEWEST_PIXELS and tuning.goal == "speed"
     if large and _tiles(conv) >= TILES and taken + _batch_bytes(shape) <= max(room, ALWAYS_SPARE_BYTES):
         yield [_from_flash(conv, channels, shape, tuning)]
@@ -67,6 +67,11 @@ def _batch_bytes(shape: Shape) -> int:
     return TERMS * shape.term_bytes + 4 * TILES
 
 
+def _copy_bytes(conv: Convolution) -> int:
+    """For a tile that reaches into the padding, with its pixels as far apart as the input's."""
+    return conv.window.is_padded * TERMS * 4 * -(-conv.source.pitch // 4)
+
+
 def _group_bytes(shape: Shape) -> int:
     return 4 * GROUP * (TERMS * shape.steps + 1 + shape.scaling.words)
 
@@ -74,7 +79,7 @@ def _group_bytes(shape: Shape) -> int:
 def _lead(conv: Convolution, shape: Shape) -> int:
     window = conv.window
     tops = np.minimum(np.arange(0, window.out[0], 2), window.out[0] - 2)
-    unread = window.starts(0)[tops].clip(0) * window.size[1] * conv.in_channels
+    unread = window.starts(0)[tops].clip(0) * window.size[1] * conv.source.pitch
     return int(((tops + 2) * shape.out_row - unread).max())
 
 
@@ -114,8 +119,13 @@ def _call(
 ) -> Call:
     """With the work that both kernels have: the transform of the inputs, and the `runs` of their routines."""
     window, tiles, words = conv.window, _tiles(conv), shape.steps // 2
-    scratch = Scratch(nbytes + window.is_padded * TERMS * 4 * words)
-    arguments = {"input": conv.input, **own, "terms": scratch, "output": conv.target.of(conv.output)}
+    scratch = Scratch(nbytes + _copy_bytes(conv))
+    arguments = {
+        "input": conv.source.of(conv.input),
+        **own,
+        "terms": scratch,
+        "output": conv.target.of(conv.output),
+    }
     inside = max(window.inside(0) - 1, 0) // 2 * (max(window.inside(1) - 1, 0) // 2)
     on_edges = window.is_padded * (tiles - inside)
     around = tiles * (60 + 210 * words) + on_edges * TERMS * (4 + 2 * words)

@@ -11,7 +11,7 @@ from cyclebook.compiler.m0.scaling import Channels, Scaling
 from cyclebook.compiler.m0.thumb import HIGH, Thumb, with_routine
 from cyclebook.compiler.ranges import Sums
 from cyclebook.compiler.tuning import Tuning
-from cyclebook.model.call import Arguments, Call, Routine, element_strides, in_place, nest
+from cyclebook.model.call import Arguments, Call, Routine
 from cyclebook.model.fixed_point import split_multipliers
 from cyclebook.model.operators.binary import Arithmetic, Binary
 
@@ -25,7 +25,7 @@ class _Rows:
     count: int
     length: int
     along: tuple[int, ...]  # each operand's bytes from one value to the next
-    across: tuple[int, ...]  # and from one row to the next
+    across: tuple[int, ...]  # and from one row to the next, with the output's
     unroll: int
 
 
@@ -48,25 +48,24 @@ class _Product:
 
 
 def elementwise(binary: Binary, tuning: Tuning) -> Call | None:
-    (a, b), output = binary.inputs, binary.output
-    loops = nest(output.shape, *(element_strides(each.shape, output.shape) for each in (a, b)))
-    if a.dtype != np.int8 or len(loops) > 2:
+    (a, b), loops, values = binary.inputs, binary.loops, binary.count
+    if a.dtype != np.int8 or len(loops) not in (1, 2) or max(loops[0][1:]) > 1:
         return None
-    arguments: Arguments = {"a": a, "b": b, "output": output, "constants": None}
+    arguments: Arguments = {**binary.arguments, "constants": None}
     recipe: _Sum | _Product
-    if binary.kind in (Arithmetic.ADD, Arithmetic.SUB) and output.size >= FEWEST_ADDS:
+    if binary.kind in (Arithmetic.ADD, Arithmetic.SUB) and values >= FEWEST_ADDS:
         if not (line := line_of(binary, COARSE) or line_of(binary, FINE)):
             return None
         recipe, label = _Sum(line, int(binary.clamp[0]), int(binary.clamp[1])), "add_linear"
-    elif binary.kind == Arithmetic.MUL and output.size >= FEWEST_PRODUCTS and (scaled := _scaled(binary)):
+    elif binary.kind == Arithmetic.MUL and values >= FEWEST_PRODUCTS and (scaled := _scaled(binary)):
         recipe, label = _Product((a.zero_point, b.zero_point), int(scaled.bias[0]), scaled.scaling), None
         arguments = {**arguments, "constants": scaled.constants.ravel().astype(np.uint32)}
     else:
         return None
-    (length, *along), (count, *across) = (*loops, [1, 0, 0])[:2]
-    unroll = 1 if tuning.goal == "size" or output.size < 256 else 4
+    (length, *along, _), (count, *across) = (*loops, [1, 0, 0, 0])[:2]
+    unroll = 1 if tuning.goal == "size" or values < 256 else 4
     routine = _routine(_Rows(count, length, tuple(along), tuple(across), unroll), recipe)
-    call = Call("binary_m0", {}, {"routine": routine, **arguments}, 6, in_place(output, a, b), label=label)
+    call = Call("binary_m0", {}, {"routine": routine, **arguments}, 6, binary.leads, label=label)
     return with_routine(call, routine, 1)
 
 
@@ -105,7 +104,7 @@ def _routine(rows: _Rows, recipe: _Sum | _Product) -> Routine:
                     _multiply(code, recipe)
                 code.emit(f"strb r1, [{_in_low(code, pointers[2], 'r2')}, r0]", "adds r0, #1")
         if rows.count > 1:
-            _advance(code, pointers, [*rows.across, rows.length])
+            _advance(code, pointers, [*rows.across])
             code.emit(f"subs {code.restore('r0', 'rows')}, #1")
             code.save("r0", "rows")
     return code.finish(f"{rows.count} rows of {rows.length} pairs")

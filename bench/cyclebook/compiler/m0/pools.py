@@ -31,4 +31,6 @@ def mean(operation: Reduce) -> Call | None:
         or call.params["second"] > 1
     ):
         return None
-    return replace(call, kernel="mean_m0", instructions=3 * x.size + 40 * operation.output.size)
+    return replace(
+        call, kernel="mean_m0", instructions=3 * operation.original.input.size + 40 * operation.output.size
+    )

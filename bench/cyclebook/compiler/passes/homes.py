@@ -35,6 +35,7 @@ class Resident:
     any_order: bool  # whether its channels can change places
     home: "Home" = field(init=False)
     made_from: "Resident | None" = None  # whose places it may be able to take over
+    operands: list["Resident"] = field(default_factory=list)  # if it is made value by value
     first: int = 0
     is_copied: bool = False  # from where it lies now, so that it must stay there
     order: list[int] = field(init=False)  # its channels as they lie
@@ -123,7 +124,10 @@ def _windows(join: Resident, lanes: list[Lane], freedom: Freedom) -> Iterator[tu
     may_stay = freedom == Freedom.ANY or (freedom == Freedom.OWN_PARTS and not join.joins)
     source = lanes[0][0]
     if (earlier := source.made_from) and earlier.pixels == join.pixels and freedom == Freedom.ANY:
-        yield earlier.home, earlier.first - source.channels, list(range(len(lanes)))
+        below = earlier.first - source.channels
+        # A home that ends here need not grow, since a new one can overlap it.
+        if below >= earlier.home.places.start or max(earlier.home.busy.values(), default=0) > source.born:
+            yield earlier.home, below, list(range(len(lanes)))
     for home in dict.fromkeys(home for home, _ in spots) if may_stay else ():
         held = {place: n for n, (other, place) in enumerate(spots) if other is home}
         for first in dict.fromkeys(place - n for place, n in held.items()):
@@ -157,7 +161,7 @@ def _layout(
         run = range(places[0], places[-1] + 1)
         can_move = source not in moves and source.home is not home and _may_move(source, host, freedom)
         options = _moves(source, run, list(channels), window, join.is_narrow) if can_move else ()
-        if move := next((m for m in options if home.is_free(_span(m), source.born)), None):
+        if move := next((m for m in options if _has_room(home, source, m)), None):
             moves[source] = move
         elif home.is_free(run, join.born):
             copied += len(run)
@@ -184,6 +188,18 @@ def _is_at(home: Home, place: int, lane: Lane) -> tuple[Resident, bool]:
 
 def _span(move: Move) -> range:
     return range(move[0], move[0] + len(move[1]))
+
+
+def _has_room(home: Home, source: Resident, move: Move) -> bool:
+    """What is made value by value may lie just where an operand does that it is the last to read."""
+    span = _span(move)
+    below = [
+        each
+        for each in source.operands
+        if each.home is home and each.first < span.stop and span.start < each.first + each.channels
+    ]
+    in_place = all((each.first, each.order, each.pixels) == (*move, source.pixels) for each in below)
+    return home.is_free(span, source.born + (bool(below) and in_place))
 
 
 def _may_move(source: Resident, host: Resident, freedom: Freedom) -> bool:

@@ -10,10 +10,10 @@ from cyclebook.compiler.passes.flow import Flow, is_reshape
 from cyclebook.compiler.passes.homes import Freedom, Home, Resident, are_alike, settle_join
 from cyclebook.compiler.passes.lanes import Join, Run, copying, reading_in_order, reordered
 from cyclebook.model.graph import Operation, View
+from cyclebook.model.operators.binary import Binary
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.rearrange import Rearrange
-from cyclebook.model.operators.strided import Share, Strided
-from cyclebook.model.operators.unary import Table
+from cyclebook.model.operators.strided import Share, Strided, ValueByValue
 from cyclebook.model.tensor import Array, Tensor, value_of
 
 
@@ -55,6 +55,9 @@ class Housing:
             if (maker := self.flow.maker.get(tensor)) not in self.joins:
                 resident.live_alone()
                 resident.made_from = residents.get(self.flow.root(maker.input)) if maker else None
+                if isinstance(maker, Binary | ValueByValue):
+                    operands = (residents.get(self.flow.root(each)) for each in maker.inputs)
+                    resident.operands = [each for each in operands if each]
         for join, lanes in self.joins.items():
             settle_join(residents[join.output], [(residents[t], c) for t, c in lanes], freedoms[join])
         homes = {home: _tensor_for(home) for home in dict.fromkeys(each.home for each in residents.values())}
@@ -76,9 +79,8 @@ class Housing:
         is_output = not set(self._names(tensor)).isdisjoint(self.flow.outputs)
         lasts = is_output or any(each.is_view for each in others)
         last_read = len(self.times) if lasts else max([born, *map(self.times.__getitem__, others)])
-        is_narrow = not is_output and all(
-            self._strides(each, channels, reading=True) and are_alike(each.input, tensor) for each in others
-        )
+        is_narrow = not is_output and all(self._strides(each, channels, reading=True) for each in others)
+        is_narrow &= all(are_alike(name, tensor) for name in self._names(tensor))
         if maker in self.joins:
             is_movable = True
             any_order = (
@@ -97,11 +99,8 @@ class Housing:
     def _strides(self, operation: Operation | None, channels: int, reading: bool) -> bool:
         if not isinstance(operation, Strided):
             return False
-        if isinstance(operation, Table):
-            suits = len(operation.rows) in (1, channels) and operation.output.shape[-1:] == (channels,)
-        else:
-            suits = channels == operation.depths[not reading]
-        return suits and not operation.output.is_state and self.can_stride(operation, reading)
+        suits = operation.goes_by(channels, reading) and not operation.output.is_state
+        return suits and self.can_stride(operation, reading)
 
     def _shared(self, home: Home, tensor: Tensor) -> Shared:
         operations = self.flow.operations
@@ -122,7 +121,11 @@ class Housing:
                 for reader in (each for each in self._readers(tensor) if each not in self.joins):
                     changed = changes.get(reader, reader)
                     assert isinstance(changed, Strided)
-                    changes[reader] = replace(changed, inputs=[homes[resident.home]], reads=share)
+                    for index in (
+                        n for n, each in enumerate(reader.inputs) if self.flow.root(each) is tensor
+                    ):
+                        changed = changed.reading(index, homes[resident.home], share)
+                    changes[reader] = changed
         for original in self.flow.operations:
             operation, made = changes.get(original, original), residents.get(original.output)
             if not made or not made.is_movable:
@@ -130,7 +133,7 @@ class Housing:
                 continue
             home, name = homes[made.home], names.get(made.tensor, made.tensor)
             if isinstance(operation, Strided):
-                yield replace(operation, output=home, writes=_share(made))
+                yield operation if home is operation.output else operation.writing(home, _share(made))
             elif type(operation) is Rearrange:
                 yield (
                     operation.into(home, _share(made) or Share(0, made.channels, made.channels)) or operation

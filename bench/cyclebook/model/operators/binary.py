@@ -1,13 +1,14 @@
 """Arithmetic on two tensors, element by element, with broadcasting."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from cyclebook.model.call import Call, element_strides, in_place, loop_params, nest, type_of
+from cyclebook.model.call import Arguments, Call, element_strides, in_place, loop_params, nest, type_of
 from cyclebook.model.fixed_point import (
     NONE,
     Clamp,
@@ -16,10 +17,12 @@ from cyclebook.model.fixed_point import (
     multiplier_params,
     rescale,
 )
-from cyclebook.model.graph import Layer, Malformed, Operation, Unsupported
+from cyclebook.model.graph import Layer, Malformed, Unsupported
 from cyclebook.model.operators.convert import THROUGH_FLOATS, as_float, float_result
+from cyclebook.model.operators.strided import Share, Strided
 from cyclebook.model.operators.table import ANY, operator, require_alike, require_scaled
 from cyclebook.model.tensor import Array, Shape, Tensor
+from cyclebook.model.window import Pair
 
 LOOPS = 4
 
@@ -41,21 +44,76 @@ ON_REALS: dict[Arithmetic, Callable[[Array, Array], Array]] = {
 
 
 @dataclass(eq=False)
-class Binary(Operation):
+class Binary(Strided):
     kind: Arithmetic
     clamp: Clamp
+    reads_second: Share | None = field(default=None, kw_only=True)
+
+    @property
+    def depths(self) -> Pair:
+        return self.original.output.shape[-1], self.original.output.shape[-1]
+
+    @property
+    def has_shares(self) -> bool:
+        return bool(self.reads or self.reads_second or self.writes)
+
+    def goes_by(self, channels: int, reading: bool) -> bool:
+        """Each input must have all the values, one for each channel, or just one."""
+        sizes, tensors = (self.output.size, channels), (*self.inputs, self.output)
+        return all(each.size == 1 or (each.size in sizes and each.shape[-1] == channels) for each in tensors)
+
+    def reading(self, index: int, home: Tensor, share: Share) -> Self:
+        moved = super().reading(index, home, share)
+        return replace(moved, reads=self.reads, reads_second=share) if index else moved
+
+    def writing(self, home: Tensor, share: Share | None) -> Self:
+        """Only with a share does it go by pixels, and not by the shape of `home`."""
+        whole = None if home.shape == self.output.shape else self.target
+        return super().writing(home, share or whole)
+
+    @property
+    def loops(self) -> list[list[int]]:
+        """As `nest` gives them, with steps in both inputs and the output."""
+        if not self.has_shares:
+            shape = self.output.shape
+            return nest(shape, *(element_strides(t.shape, shape) for t in (*self.inputs, self.output)))
+        whole, target = self.original, self.target
+        strides = [
+            (share.pitch, 1)
+            if share
+            else (target.count * (each.size == whole.output.size), int(each.size > 1))
+            for each, share in zip(whole.inputs, (self.reads, self.reads_second), strict=True)
+        ]
+        return nest((self.output.size // target.pitch, target.count), *strides, (target.pitch, 1))
+
+    @property
+    def count(self) -> int:
+        """The values that it computes."""
+        return math.prod(loop[0] for loop in self.loops)
+
+    @property
+    def arguments(self) -> Arguments:
+        places = zip((*self.inputs, self.output), (self.reads, self.reads_second, self.writes), strict=True)
+        ends = (share.of(tensor) if share else tensor for tensor, share in places)
+        return dict(zip(("a", "b", "output"), ends, strict=True))
+
+    @property
+    def leads(self) -> dict[Tensor, int]:
+        if not self.has_shares:
+            return in_place(self.output, *self.inputs)
+        whole, pixel = self.original, self.pixel_bytes[1]
+        full = (t for t, was in zip(self.inputs, whole.inputs, strict=True) if was.size == whole.output.size)
+        return {each: max(self.output.nbytes - each.nbytes, 0) + pixel for each in full}
 
     def lower(self) -> list[Call]:
         a, b = self.inputs
         if a.dtype.name not in ANY or (a.dtype == np.int32 and self.clamp != a.limits):
             raise Unsupported(f"on {a.dtype}")
-        shape = self.output.shape
-        loops = nest(shape, element_strides(a.shape, shape), element_strides(b.shape, shape))
-        if len(loops) > LOOPS:
+        if len(loops := self.loops) > LOOPS:
             raise Unsupported(f"with a broadcast over more than {LOOPS} axes")
         headroom, a_factor, b_factor, out_factor = self.factors()
         params = {
-            **loop_params(loops, LOOPS, "a_step", "b_step"),
+            **loop_params(loops, LOOPS, "a_step", "b_step", "out_step"),
             **{"kind": self.kind, "type": type_of(a), "headroom": headroom},
             **{"a_zero": a.zero_point, **multiplier_params("a_", a_factor)},
             **{"b_zero": b.zero_point, **multiplier_params("b_", b_factor)},
@@ -63,14 +121,12 @@ class Binary(Operation):
             **clamp_params(self.clamp),
         }
         per_element = 7 if a.is_float else 15 if self.kind == Arithmetic.MUL else 26
-        arguments = {"a": a, "b": b, "output": self.output}
-        return [
-            Call("binary", params, arguments, per_element * self.output.size, in_place(self.output, a, b))
-        ]
+        count = math.prod(loop[0] for loop in loops)
+        return [Call("binary", params, self.arguments, per_element * count, self.leads)]
 
     def factors(self) -> tuple[int, float, float, float]:
         """How far the inputs are shifted up before they are brought to one scale, and the three multipliers."""
-        a, b, out = (tensor.scale for tensor in (*self.inputs, self.output))
+        a, b, out = (tensor.scale for tensor in (*self.original.inputs, self.original.output))
         common, wide = 2 * max(a, b), self.output.dtype == np.int16
         match self.kind:
             case Arithmetic.ADD | Arithmetic.SUB:

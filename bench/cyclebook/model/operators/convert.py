@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cyclebook.model.call import Call, in_place, type_of
+from cyclebook.model.call import Call, type_of
 from cyclebook.model.fixed_point import multiplier_params, rescale, round_half_away
-from cyclebook.model.graph import Layer, Operation, Unsupported, View, require
+from cyclebook.model.graph import Layer, Unsupported, View, require
+from cyclebook.model.operators.strided import ValueByValue
 from cyclebook.model.operators.table import ANY, NUMBERS, operator, require_scaled
 from cyclebook.model.tensor import Array, Shape, Tensor
 
@@ -17,23 +18,24 @@ THROUGH_FLOATS = "Integers go through float32"
 
 
 @dataclass(eq=False)
-class Convert(Operation):
+class Convert(ValueByValue):
     """A tensor with no quantisation has a scale of 1 and a zero point of 0."""
 
     def lower(self) -> list[Call]:
-        x, output = self.input, self.output
+        x, output = self.original.input, self.original.output
         if output.dtype.name not in NUMBERS or (x.is_float and output.is_float):
             raise Unsupported(f"from {x.dtype} to {output.dtype}")
         real = x.is_float or output.is_float
         params = {
-            "count": x.size,
+            **self.run_params(),
             **{"in_type": type_of(x), "in_zero": x.zero_point},
             **{"out_type": type_of(output), "out_zero": output.zero_point},
             "scale": output.scale if x.is_float else x.scale,
             **multiplier_params("", 1 if real else x.scale / output.scale),
         }
-        instructions = x.size * (25 if x.is_float else 8)
-        return [Call("convert", params, {"input": x, "output": output}, instructions, in_place(output, x))]
+        instructions = self.count * (25 if x.is_float else 8)
+        arguments = {"input": self.source.of(self.input), "output": self.target.of(self.output)}
+        return [Call("convert", params, arguments, instructions, self.leads)]
 
     def evaluate(self, values: Sequence[Array]) -> Array | None:
         x, output = self.input, self.output

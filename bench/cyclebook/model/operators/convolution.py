@@ -42,7 +42,7 @@ class Convolution(Strided):
     symmetric: bool = False  # how a float input is quantised for int8 weights
     # For float: a factor and an offset for each channel, applied last, and the range that follows them.
     norm: tuple[Array, Clamp] | None = None
-    # Only the compiler sets the rest. It sets `reads` only for a 1 x 1 kernel or a depthwise layer.
+    # Only the compiler sets the rest.
     pooled: Pair = (1, 1)  # of each block of so many pixels, only the largest value is stored
     layer_pixels: int = 0  # of the whole layer, if this is one band of it
 
@@ -92,7 +92,7 @@ class Convolution(Strided):
         """Whether every filter spans the whole input, as in a dense layer."""
         window = self.window
         whole = window.kernel == window.size and window.out == (1, 1) and not window.is_padded
-        return whole and self.batches == self.groups == 1
+        return whole and self.batches == self.groups == 1 and not self.has_shares
 
     @property
     def leads(self) -> dict[Tensor, int]:

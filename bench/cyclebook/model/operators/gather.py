@@ -11,7 +11,6 @@ from cyclebook.model.call import Arguments, Call, type_of
 from cyclebook.model.fixed_point import round_half_away
 from cyclebook.model.graph import (
     Layer,
-    Operation,
     Unsupported,
     axis_within,
     check_shape,
@@ -19,46 +18,70 @@ from cyclebook.model.graph import (
     integers,
     require,
 )
-from cyclebook.model.operators.rearrange import Region, take
+from cyclebook.model.operators.rearrange import Piece, Rearrange, Region, take
+from cyclebook.model.operators.strided import Strided
 from cyclebook.model.operators.table import ANY, operator, require_alike
 from cyclebook.model.tensor import Array, Tensor, constant
+from cyclebook.model.window import Pair
 
 
 @dataclass(eq=False)
-class Gather(Operation):
+class Gather(Strided):
     axis: int
 
+    def goes_by(self, channels: int, reading: bool) -> bool:
+        """It can write a share if it picks whole pixels."""
+        return not reading and self.input.shape[self.axis + 1 :][-1:] == (channels,)
+
     def lower(self) -> list[Call]:
-        x, indices = self.inputs
-        run = math.prod(x.shape[self.axis + 1 :]) * x.dtype.itemsize
+        (x, indices), share = self.inputs, self.writes
+        size, values = x.dtype.itemsize, math.prod(x.shape[self.axis + 1 :])
+        runs = values // share.count if share else 1
+        run, first, gap = (
+            size * n for n in ((share.count, share.first, share.gap) if share else (values, 0, 0))
+        )
         params = {
             **{
                 "outer": math.prod(x.shape[: self.axis]),
                 "choices": x.shape[self.axis],
                 "count": indices.size,
             },
-            **{"run": run, "unit": math.gcd(run, 4), "index_type": type_of(indices)},
+            **{"run": run, "unit": math.gcd(run, first, gap, 4), "index_type": type_of(indices)},
+            **{"runs": runs, "gap": gap},
         }
-        arguments = {"input": x, "indices": indices, "output": self.output}
-        return [Call("gather", params, arguments, self.output.nbytes * (12 + run) // run)]
+        arguments = {
+            "input": x,
+            "indices": indices,
+            "output": share.of(self.output) if share else self.output,
+        }
+        return [Call("gather", params, arguments, self.original.output.nbytes * (12 + run) // run)]
 
     def evaluate(self, values: Sequence[Array]) -> Array:
         return np.asarray(values[0].take(values[1], self.axis))
 
 
 @dataclass(eq=False)
-class Bilinear(Operation):
+class Bilinear(Strided):
     """For each output row and column: its two neighbours in the input, and the weight of the second."""
 
     neighbours: Array
     weights: Array
 
+    @property
+    def depths(self) -> Pair:
+        return self.original.input.shape[3], self.original.input.shape[3]
+
     def lower(self) -> list[Call]:
-        batches, in_h, in_w, channels = self.input.shape
-        params = {"batches": batches, "in_h": in_h, "in_w": in_w, "out_h": self.output.shape[1]}
-        params |= {"out_w": self.output.shape[2], "channels": channels, "type": type_of(self.input)}
-        arguments: Arguments = {"input": self.input, "neighbours": self.neighbours, "weights": self.weights}
-        return [Call("bilinear", params, {**arguments, "output": self.output}, 18 * self.output.size)]
+        (batches, in_h, in_w, channels), output = self.original.input.shape, self.original.output
+        params = {"batches": batches, "in_h": in_h, "in_w": in_w, "out_h": output.shape[1]}
+        params |= {"out_w": output.shape[2], "channels": channels, "type": type_of(self.input)}
+        params |= {"in_pitch": self.source.pitch, "out_gap": self.target.gap}
+        arguments: Arguments = {
+            "input": self.source.of(self.input),
+            **{"neighbours": self.neighbours, "weights": self.weights},
+            "output": self.target.of(self.output),
+        }
+        return [Call("bilinear", params, arguments, 18 * output.size)]
 
 
 @operator(
@@ -131,10 +154,27 @@ def _positions(old: int, new: int, aligned: int, half_pixel: bool) -> Array:
 def resize_nearest(layer: Layer, options: Any) -> None:
     nearest = round_half_away if options.alignCorners else np.floor
     axes = enumerate(_resizes(layer, options), 1)
-    _pick(
-        layer,
-        {axis: nearest(_positions(*how, options.halfPixelCenters)).clip(0, how[0] - 1) for axis, how in axes},
-    )
+    picks = {
+        axis: nearest(_positions(*how, options.halfPixelCenters)).clip(0, how[0] - 1) for axis, how in axes
+    }
+    if all(_only_repeats(picked, layer.input.shape[axis]) for axis, picked in picks.items()):
+        _repeat_pixels(layer)
+    else:
+        _pick(layer, picks)
+
+
+def _only_repeats(picked: Array, size: int) -> bool:
+    return np.array_equal(picked, np.arange(size).repeat(len(picked) // size))
+
+
+def _repeat_pixels(layer: Layer) -> None:
+    """Enlarging by whole factors is one strided copy."""
+    x, output = layer.input, layer.output
+    require_alike(x, output)
+    batches, height, width, channels = x.shape
+    shape = batches * height, output.shape[1] // height, width, output.shape[2] // width, channels
+    taken = Region(shape, (width * channels, 0, channels, 0, 1))
+    layer.add(Rearrange([x], output, [Piece(0, taken, Region.of(shape))]))
 
 
 @operator("RESIZE_BILINEAR", inputs=(2,), options="ResizeBilinearOptions")

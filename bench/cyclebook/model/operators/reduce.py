@@ -11,7 +11,8 @@ import numpy as np
 
 from cyclebook.model.call import Call, type_of
 from cyclebook.model.fixed_point import split_multiplier
-from cyclebook.model.graph import Layer, Operation, Unsupported, axis_within, integer_list, require
+from cyclebook.model.graph import Layer, Unsupported, axis_within, integer_list, require
+from cyclebook.model.operators.strided import Strided
 from cyclebook.model.operators.table import TRUTHS, operator, require_alike, require_scaled
 from cyclebook.model.tensor import Array
 from cyclebook.model.window import Window
@@ -24,25 +25,31 @@ class Reduction(IntEnum):
 
 
 @dataclass(eq=False)
-class Reduce(Operation):
+class Reduce(Strided):
     kind: Reduction
     axes: frozenset[int]
 
+    def goes_by(self, channels: int, reading: bool) -> bool:
+        """It can read a share if it keeps the channels, and reduces the pixels before them."""
+        runs = self._runs()
+        return reading and (runs["middle"], runs["second"]) == (channels, 1)
+
     def lower(self) -> list[Call]:
-        multiplier, shift = split_multiplier(self.input.scale / self.output.scale)
+        x, share = self.original.input, self.reads
+        multiplier, shift = split_multiplier(x.scale / self.output.scale)
         if self.kind == Reduction.MEAN:
             # The division by the count joins the multiplier, truncated as TFLite Micro truncates it.
-            count = self.input.size // self.output.size
+            count = x.size // self.output.size
             spare_bits = min(count.bit_length() - 1, 31 + shift)
             multiplier, shift = (multiplier << spare_bits) // count, shift - spare_bits
         params = {
-            **self._runs(),
+            **self.original._runs(),
             **{"kind": self.kind, "in_type": type_of(self.input), "in_zero": self.input.zero_point},
             **{"out_type": type_of(self.output), "out_zero": self.output.zero_point},
-            **{"multiplier": multiplier, "shift": shift},
+            **{"multiplier": multiplier, "shift": shift, "gap": share.gap if share else 0},
         }
-        instructions = 3 * self.input.size + 20 * self.output.size
-        return [Call("reduce", params, {"input": self.input, "output": self.output}, instructions)]
+        arguments = {"input": share.of(self.input) if share else self.input, "output": self.output}
+        return [Call("reduce", params, arguments, 3 * x.size + 20 * self.output.size)]
 
     def evaluate(self, values: Sequence[Array]) -> Array | None:
         exact = {Reduction.REDUCE_MAX: np.max, Reduction.REDUCE_MIN: np.min}.get(self.kind)

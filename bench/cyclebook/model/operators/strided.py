@@ -1,6 +1,7 @@
 """Operations that go from pixel to pixel, and so can read or write some channels of wider pixels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self, cast
 
 from cyclebook.model.call import Part
 from cyclebook.model.graph import Operation
@@ -29,6 +30,24 @@ class Strided(Operation):
     # Only the compiler sets these.
     reads: Share | None = field(default=None, kw_only=True)
     writes: Share | None = field(default=None, kw_only=True)
+    before: "Strided | None" = field(default=None, kw_only=True)
+
+    @property
+    def original(self) -> Self:
+        """As it was with tensors of its own. Wider ones need not have their shapes or scales."""
+        return cast(Self, self.before or self)
+
+    def goes_by(self, channels: int, reading: bool) -> bool:
+        """Whether the pixels that it reads, or writes, have so many channels."""
+        return channels == self.depths[not reading]
+
+    def reading(self, index: int, home: Tensor, share: Share) -> Self:
+        """With that input in a share of `home`."""
+        inputs = [home if n == index else each for n, each in enumerate(self.inputs)]
+        return replace(self, inputs=inputs, reads=share, before=self.original)
+
+    def writing(self, home: Tensor, share: Share | None) -> Self:
+        return replace(self, output=home, writes=share, before=self.original)
 
     @property
     def depths(self) -> Pair:
@@ -51,3 +70,33 @@ class Strided(Operation):
     def pixel_bytes(self) -> Pair:
         """From one pixel to the next, in the input and in the output."""
         return self.source.pitch * self.input.dtype.itemsize, self.target.pitch * self.output.dtype.itemsize
+
+
+@dataclass(eq=False)
+class ValueByValue(Strided):
+    """Each output depends on the one input in its place."""
+
+    @property
+    def depths(self) -> Pair:
+        """With no share, all of the tensor is one run."""
+        run = share.count if (share := self.reads or self.writes) else self.output.size
+        return run, run
+
+    @property
+    def count(self) -> int:
+        return (
+            self.output.size // self.target.pitch * self.target.count if self.has_shares else self.output.size
+        )
+
+    @property
+    def leads(self) -> dict[Tensor, int]:
+        wider = max(self.output.nbytes - self.input.nbytes, 0)
+        return {self.input: wider + self.has_shares * self.pixel_bytes[1]}
+
+    def goes_by(self, channels: int, reading: bool) -> bool:
+        return self.output.shape[-1:] == (channels,)
+
+    def run_params(self) -> dict[str, int]:
+        """CB_RUN_FIELDS of types.h."""
+        pitches = {"in_pitch": self.source.pitch, "out_pitch": self.target.pitch}
+        return {"count": self.count, "run": self.target.count, **pitches}

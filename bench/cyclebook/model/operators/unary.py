@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cyclebook.model import fixed_point
-from cyclebook.model.call import Arguments, Call, in_place, type_of
+from cyclebook.model.call import Arguments, Call, type_of
 from cyclebook.model.fixed_point import (
     Clamp,
     activation_range,
@@ -18,13 +18,12 @@ from cyclebook.model.fixed_point import (
     rescale,
     single,
 )
-from cyclebook.model.graph import Layer, Operation, require
+from cyclebook.model.graph import Layer, require
 from cyclebook.model.operators import curves
 from cyclebook.model.operators.convert import as_float, float_result
-from cyclebook.model.operators.strided import Strided
+from cyclebook.model.operators.strided import ValueByValue
 from cyclebook.model.operators.table import operator, require_alike, require_scaled
 from cyclebook.model.tensor import Array, Tensor
-from cyclebook.model.window import Pair
 
 BY_ROUNDING = "On 8 bits, the float function rounded; int16 goes through float32"
 
@@ -61,29 +60,23 @@ ON_REALS: dict[Curve, Callable[[Array], Array]] = {
 
 
 @dataclass(eq=False)
-class Table(Strided):
+class Table(ValueByValue):
     """A row of 256 outputs, indexed by the input's byte, for each channel in turn or for all."""
 
     rows: Array
 
-    @property
-    def depths(self) -> Pair:
-        """With no share, all of the tensor is one run."""
-        run = share.count if (share := self.reads or self.writes) else self.output.size
-        return run, run
+    def goes_by(self, channels: int, reading: bool) -> bool:
+        return len(self.rows) in (1, channels) and super().goes_by(channels, reading)
 
     def lower(self) -> list[Call]:
-        source, target = self.source, self.target
-        runs = self.output.size // target.pitch
-        params = {"count": runs * target.count, "channels": len(self.rows), "run": target.count}
-        params |= {"in_pitch": source.pitch, "out_pitch": target.pitch}
+        params = {**self.run_params(), "channels": len(self.rows)}
         arguments: Arguments = {
-            "input": source.of(self.input),
+            "input": self.source.of(self.input),
             "table": constant_bytes(self.rows),
-            "output": target.of(self.output),
+            "output": self.target.of(self.output),
         }
-        lead = max(self.output.nbytes - self.input.nbytes, 0) + target.pitch * self.has_shares
-        return [Call("table", params, arguments, 4 * runs * (target.count + 1), {self.input: lead})]
+        instructions = 4 * (self.count + self.count // self.target.count)
+        return [Call("table", params, arguments, instructions, self.leads)]
 
     def evaluate(self, values: Sequence[Array]) -> Array:
         (x,) = values
@@ -91,7 +84,7 @@ class Table(Strided):
 
 
 @dataclass(eq=False)
-class Function(Operation):
+class Function(ValueByValue):
     """A curve on float32 or int16. A leaky ReLU with a range stands for all the ReLUs."""
 
     curve: Curve
@@ -99,19 +92,23 @@ class Function(Operation):
     slope: float = 0.0
 
     def lower(self) -> list[Call]:
-        x, output, table = self.input, self.output, None
+        x, output, table = self.original.input, self.original.output, None
         factors = multiplier_params("", _relu_factor(x, output, 1))
         if x.dtype == np.int16 and self.curve != Curve.LEAKY_RELU:
             table, factors = curves.SIGMOID_16, curves.int16_input_factor(x.scale, self.curve == Curve.TANH)
         params = {
-            **{"count": x.size, "curve": self.curve, "type": type_of(x), "slope": float(self.slope)},
+            **{**self.run_params(), "curve": self.curve, "type": type_of(x), "slope": float(self.slope)},
             **factors,
             **multiplier_params("slope_", _relu_factor(x, output, abs(self.slope))),
             **clamp_params(self.clamp),
         }
         per_element = 8 if self.curve == Curve.LEAKY_RELU or self.curve.is_plain else 35
-        arguments = {"input": x, "sigmoid": table, "output": output}
-        return [Call("function", params, arguments, per_element * x.size, in_place(output, x))]
+        arguments = {
+            "input": self.source.of(self.input),
+            "sigmoid": table,
+            "output": self.target.of(self.output),
+        }
+        return [Call("function", params, arguments, per_element * self.count, self.leads)]
 
     def evaluate(self, values: Sequence[Array]) -> Array | None:
         exact = self.input.is_float and self.curve.is_plain
