@@ -14,6 +14,7 @@ from cyclebook.model.files import load_model
 from cyclebook.study.job import given_samples
 from cyclebook.toolchain.compilers import toolchain_for
 from estimators import assert_agrees, assert_same_classes, fitted, hard_rows, on_host
+from test_export import gcc
 
 M0, M4, M33, M7 = "nucleo_g0b1", "nucleo_l4r5", "nucleo_u575", "nucleo_h743"
 
@@ -152,6 +153,16 @@ def test_a_tally_of_many_classes(fast, board, options):
     forest = RandomForestClassifier(20, random_state=0).fit(x, y)
     assert walk_of(forest).tally.in_bytes
     check(fast, forest, x, board, **options)
+
+
+@pytest.mark.parametrize(
+    ("classes", "options"), [(3, {"class_only": True}), (3, {"optimize": "size"}), (13, {"optimize": "size"})]
+)
+def test_gcc_has_no_warning_for_a_forest(classes, options, tmp_path):
+    """It ignores a hint to unroll, and says so, where a loop's condition has `&&` or `||`."""
+    forest = RandomForestClassifier(20, random_state=0).fit(*sensors(5, classes, 130, apart=1))
+    exported = cyclebook.export(forest, M4, tmp_path, name="m", **options)
+    gcc(tmp_path, *exported.flags, "-Wall", "-Wextra", "-Werror", "-c", "m.c")
 
 
 def whole_numbered(spread, lowest):

@@ -88,8 +88,11 @@ CB_INLINE void cb_read_tally(const cb_tree_votes_params *p, const cb_tally *tall
 {
     uint32_t up_to[CB_FEW_CLASSES] = {0};
     int32_t kept = 0;
-    CB_UNROLL(1) for (; kept < p->kept && (end == p->inputs || starts[kept] < end); kept++)
+    CB_UNROLL(1) for (; kept < p->kept; kept++) {
+        if (end != p->inputs && starts[kept] >= end)
+            break;
         cb_add_row(p, entries, tally->kept[kept].leaf - p->outputs, up_to);
+    }
     const uint32_t counts = tally->counts;
     CB_UNROLL(CB_FEW_CLASSES) for (int32_t c = 0; c < p->outputs; c++)
         sums[c] = cb_tallied(p, counts, end - kept, c) * p->vote + (p->kept ? cb_part(p, up_to, kept, c) : 0);

@@ -58,8 +58,9 @@ CB_INLINE int32_t cb_leaf_of_tally(const cb_tree_votes_params *p, const cb_tally
                                    int32_t tree)
 {
     int32_t kept = 0;
-    CB_UNROLL(1) while (kept < p->kept && starts[kept] < tree)
-        kept++;
+    CB_UNROLL(1) for (; kept < p->kept; kept++)
+        if (starts[kept] >= tree)
+            break;
     if (kept < p->kept && starts[kept] == tree)
         return tally->kept[kept].leaf - p->outputs;
     uint32_t counts = kept < p->kept ? tally->kept[kept].counts : tally->counts;
@@ -80,10 +81,11 @@ CB_INLINE void cb_tree_votes_precisely(const cb_tree_votes_params *p, const void
     CB_UNROLL(1) for (int32_t c = 0; c < p->outputs; c++)
         ((volatile cb_double_bits *)output)[c] = 0; /* volatile, or the loop would bring in the library's memset */
     const int32_t in_bytes = cb_is_in_bytes(p->tally_bits, p->outputs);
-    CB_UNROLL(1) for (int32_t c = 0; in_bytes && c < p->outputs; c++)
+    const int32_t tallied = in_bytes ? p->outputs : 0, listed = in_bytes ? 0 : p->inputs;
+    CB_UNROLL(1) for (int32_t c = 0; c < tallied; c++)
         if (((const uint8_t *)leaves)[c])
             cb_add_share(p, output + c, ((const uint8_t *)leaves)[c], 1, 0);
-    CB_UNROLL(1) for (int32_t tree = 0; !in_bytes && tree < p->inputs; tree++) {
+    CB_UNROLL(1) for (int32_t tree = 0; tree < listed; tree++) {
         const int32_t leaf =
             p->tally_bits ? cb_leaf_of_tally(p, leaves, starts, tree) : cb_number(leaves, p->leaf_bytes, tree);
         if (!entries || leaf < p->outputs)

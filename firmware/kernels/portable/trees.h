@@ -73,8 +73,9 @@ CB_INLINE void cb_put_leaf(const cb_trees_params *p, void *leaves, int32_t *kept
         return;
     }
     if (cb_is_in_bytes(p->tally_bits, p->classes)) {
-        CB_UNROLL(1) for (int32_t i = 0; !tree && 4 * i < p->classes; i++)
-            ((volatile cb_word *)leaves)[i] = 0; /* volatile, or the loop would bring in the library's memset */
+        if (!tree)
+            CB_UNROLL(1) for (int32_t i = 0; 4 * i < p->classes; i++)
+                ((volatile cb_word *)leaves)[i] = 0; /* volatile, or the loop would bring in the library's memset */
         ((uint8_t *)leaves)[leaf]++;
         return;
     }
