@@ -73,6 +73,7 @@ def test_a_stream_gives_exactly_the_windowed_outputs(fast, same, dtype, hop, tmp
     assert streamed.stream.saving > 2
     assert streamed.stream.load == pytest.approx(streamed.latency_us / 1000 / hop)
     assert (streamed.stream.stopped_at == "head") == (hop % 2 == 0)  # the pool's stride is 2
+    assert streamed.stream.hop_to_go_on == (2 if hop % 2 else None)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +135,7 @@ def test_a_stream_takes_hops_as_its_samples(fast, tmp_path):
     ("options", "cause"),
     [
         ({"stream": 200}, "from 1 to 199"),
-        ({"stream": 3}, "stride that does not divide"),
+        ({"stream": 3}, "stride that does not divide the hop. Try --stream 2, or"),
         ({"stream": 16, "inputs": random_inputs(WATCH, 2)}, "Sample 1 is not the one before it"),
         ({"sample_rate": 50}, "goes with --stream"),
     ],
@@ -142,3 +143,14 @@ def test_a_stream_takes_hops_as_its_samples(fast, tmp_path):
 def test_what_cannot_be_streamed_says_why(fast, options, cause):
     with pytest.raises(BadInput, match=cause):
         fast.run(WATCH, H743, **options)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "advice"), [("int8", "Try --stream 20, or"), ("hybrid", "Leave out --stream")]
+)
+def test_a_flat_spectrogram_is_told_the_hop_that_it_needs(fast, dtype, advice, tmp_path):
+    network = Network(dtype=dtype)
+    frames = network.reshape(network.input((1, 490)), (1, 49, 10, 1))
+    model = network.save(tmp_path / "m.tflite", network.conv(frames, 4, (3, 3), (2, 1)))
+    with pytest.raises(BadInput, match=advice):
+        fast.run(model, H743, stream=3)

@@ -5,6 +5,7 @@ needs its newest columns computed, and those at either end that padding reaches.
 later layer wants them. Columns that no later layer wants are not computed.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -16,6 +17,8 @@ from cyclebook.compiler.ring import HEADER_BYTES, FromSums, RingRead, RingSum, R
 from cyclebook.compiler.stream_rules import Rule, Timeline, rule_for
 from cyclebook.errors import BadInput
 from cyclebook.model.graph import Graph, Operation, View
+from cyclebook.model.operators.convolution import Convolution
+from cyclebook.model.operators.pooling import Pool
 from cyclebook.model.operators.rearrange import Rearrange
 from cyclebook.model.operators.reduce import Reduce, Reduction
 from cyclebook.model.tensor import Array, Tensor, value_of
@@ -30,6 +33,7 @@ class Stream:
     hop: int
     window: int
     stopped_at: int | None  # the first layer that needs its whole input
+    hop_to_go_on: int | None  # the least with which that layer would be streamed too
 
 
 @dataclass(eq=False)
@@ -83,14 +87,19 @@ def stream(graph: Graph, flow: Flow, hop: int, run: Callable[[list[Array]], Valu
             f"--stream must be from 1 to {window - 1}: the input of {graph.name} is {window} long."
         )
     streamer = _Streamer(flow, Timeline(window, x.size // window, hop))
-    stopped_at = streamer.stopped_at()
+    stopped_at, better = streamer.stopped_at(), streamer.hop_to_go_on()
     if not any(not isinstance(operation, View) for operation in streamer.rules):
         layer = graph.layers[stopped_at or 0]
-        raise BadInput(
-            f"{graph.name} cannot be streamed by {hop}: its first layer, '{layer.name}' ({layer.op}), needs the "
-            "whole window, or has a stride that does not divide the hop. Try another hop, or leave out --stream."
+        cause = (
+            f"has a stride that does not divide the hop. Try --stream {better}, or a multiple of that."
+            if better
+            else "needs the whole window, or so much of it that nothing is left to keep. Leave out --stream."
         )
-    return streamer.build(run([np.full(x.shape, x.zero_point, x.dtype)])), Stream(hop, window, stopped_at)
+        raise BadInput(
+            f"{graph.name} cannot be streamed by {hop}: its first layer, '{layer.name}' ({layer.op}), {cause}"
+        )
+    silence = run([np.full(x.shape, x.zero_point, x.dtype)])
+    return streamer.build(silence), Stream(hop, window, stopped_at, better)
 
 
 class _Streamer:
@@ -107,8 +116,21 @@ class _Streamer:
             self._demand(operation)
 
     def stopped_at(self) -> int | None:
-        blocked = (each for each in self.flow.operations if each not in self.rules and not each.is_view)
-        return next((each.layer for each in blocked), None)
+        return blocked.layer if (blocked := self._blocked()) else None
+
+    def hop_to_go_on(self) -> int | None:
+        """Where the input is flat, a stride of one is a whole row of it."""
+        blocked, start = self._blocked(), self.timelines[self.flow.inputs[0]]
+        if not isinstance(blocked, Convolution | Pool) or not (before := self.timelines.get(blocked.input)):
+            return None
+        side = int(blocked.window.size[0] == 1)
+        stride = blocked.input.size // blocked.window.size[side] * blocked.window.stride[side]
+        enough = start.hop * stride // math.gcd(stride, before.hop * before.width)
+        hops = (hop for hop in range(1, min(enough + 1, start.columns)) if enough % hop == 0)
+        return next((n for n in hops if blocked in _Streamer(self.flow, replace(start, hop=n)).rules), None)
+
+    def _blocked(self) -> Operation | None:
+        return next((op for op in self.flow.operations if op not in self.rules and not op.is_view), None)
 
     def build(self, silence: Values) -> Flow:
         (x,) = self.flow.inputs

@@ -194,6 +194,7 @@ class StreamCost(Result):
     window: int
     state_bytes: int
     stopped_at: str | None  # the first layer that needs its whole input
+    hop_to_go_on: int | None = None  # the least with which that layer would be streamed too
     window_cycles: int | None  # of the same model on a whole window, if that fits the board
     saving: float | None
     load: float | None  # the share of the core's time that it takes at the sample rate given

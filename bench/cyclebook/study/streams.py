@@ -50,6 +50,7 @@ def stream_cost(
         window=stream.window,
         state_bytes=program.plan.state_bytes,
         stopped_at=None if stream.stopped_at is None else program.graph.layers[stream.stopped_at].name,
+        hop_to_go_on=stream.hop_to_go_on,
         window_cycles=window_cycles,
         saving=window_cycles and window_cycles / result.cycles,
         load=sample_rate and result.latency_us / 1e6 * sample_rate / stream.hop,

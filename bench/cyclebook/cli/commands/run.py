@@ -216,11 +216,8 @@ def _stream_facts(result: RunResult) -> list[tuple[str, str, str]]:
     )
     if not (stream := result.stream):
         return facts
-    reach = (
-        f"up to {stream.stopped_at}, which needs its whole input"
-        if stream.stopped_at
-        else "through every layer"
-    )
+    need = f"a hop that is a multiple of {stream.hop_to_go_on}" if stream.hop_to_go_on else "its whole input"
+    reach = f"up to {stream.stopped_at}, which needs {need}" if stream.stopped_at else "through every layer"
     facts.append(("Streamed", f"{stream.hop} of {stream.window}", f"{reach}; the figures are for a hop"))
     if stream.saving:
         facts.append(
