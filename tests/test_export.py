@@ -3,6 +3,7 @@
 import re
 import struct
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,12 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import cyclebook
-from cyclebook import BadInput
+from cyclebook import BadInput, ToolFault
 from cyclebook.board.registers import RegisterFile
+from cyclebook.compiler.program import compile_graph
+from cyclebook.model.files import load_model
 from cyclebook.target.machine import Machine
+from cyclebook.toolchain.compilers import toolchain_for
 from networks import Network
 from support import DIGITS, H743, WATCH, random_inputs
 
@@ -105,10 +109,28 @@ def test_the_header_gives_sizes_in_bytes_and_the_order_of_named_features(tmp_pat
 
 def test_export_replaces_only_its_own_files(tmp_path):
     cyclebook.export(DIGITS, H743, tmp_path)
-    cyclebook.export(DIGITS, "nucleo_g0b1", tmp_path)
+    network = Network(dtype="float32")
+    plain = network.save(tmp_path / "plain.tflite", network.softmax(network.input((1, 3))))
+    cyclebook.export(plain, "nucleo_g0b1", tmp_path, name="digits_cnn")
     assert not (tmp_path / "digits_cnn_routines.S").exists()
     (tmp_path / "main.c").write_text("mine")
     with pytest.raises(BadInput, match="not written by Cyclebook"):
         cyclebook.export(DIGITS, H743, tmp_path, name="main")
     assert (tmp_path / "main.c").read_text() == "mine"
     assert not (tmp_path / "main.h").exists()
+
+
+@pytest.mark.parametrize("name", ["nucleo_l4r5", "nucleo_g0b1"])
+def test_a_products_fast_maths_changes_no_answer(fast, name, tmp_path):
+    network, board = Network(dtype="float32"), cyclebook.load_board(name)
+    x = network.input((1, 40))
+    floats = network.save(tmp_path / "m.tflite", network.curve("ROUND", x), network.softmax(x))
+
+    def verified(model, toolchain):
+        compiler = toolchain_for(board, toolchain)
+        hasty = replace(compiler, flags=(*compiler.flags, "-ffast-math"))
+        return fast.measure(compile_graph(load_model(model), board), hasty).verified
+
+    assert verified(floats, "gcc") == verified(DIGITS, "zig") == "exact"
+    with pytest.raises(ToolFault, match="Add -fno-fast-math"):
+        verified(floats, "zig")

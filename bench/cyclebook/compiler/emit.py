@@ -23,6 +23,9 @@ def emit_library(program: Program) -> dict[str, str]:
         "core": CORE_TITLES[program.board.core],
         "ports": _ports("input", program.inputs) + _ports("output", program.outputs),
         "kernels": kernels,
+        "has_floats": any(
+            t.is_float for each in program.graph.operations for t in (*each.inputs, each.output)
+        ),
         "source": source,
     }
     templates = {".h": "model.h", ".c": "model.c"}
