@@ -305,3 +305,58 @@ def test_exported_kernels_build_cleanly_and_two_copies_link_together(tmp_path):
         sources = [each for each in export.files if not each.endswith(".h")]
         gcc(tmp_path, *export.flags, level, *STRICT, "-std=c99", "-c", *sources)
     gcc(tmp_path, *export.flags, "-nostartfiles", "-e", "first_invoke", *tmp_path.glob("*.o"), "-o", "a.elf")
+
+
+@toolchains
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+def test_arithmetic_with_any_broadcast(fast, dtype, toolchain, tmp_path):
+    network, outputs = Network(len(toolchain), dtype), []
+    shapes = [(3, 4, 5, 6), (3, 1, 5, 1), (4, 1, 6), (3, 4, 5, 1), (1,)]
+    x, *others = (network.input(shape) for shape in [shapes[0], *shapes])
+    for op in ("ADD", "SUB", "MUL", "SQUARED_DIFFERENCE"):
+        for n, other in enumerate(others):
+            activation = RELU * (n == 2 and op != "SQUARED_DIFFERENCE")
+            outputs.append(network.add(*(x, other)[:: (-1) ** n], activation, op=op))
+    assert "binary" not in kernels(run(fast, network, outputs, tmp_path, toolchain=toolchain))
+
+
+@toolchains
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+def test_conversions_of_every_size_of_value_and_at_halves(fast, dtype, toolchain, tmp_path):
+    network, count = Network(dtype=dtype), 1024
+    random, limits = network.random, np.iinfo(dtype)
+    scales, inputs, outputs = np.float32([1, 1 / 256, 1e-20, *random.uniform(1e-4, 3, 3)]), [], []
+    for scale in scales:
+        zero = 0 if dtype == "int16" else int(random.integers(limits.min, limits.max))
+        real, whole = (
+            network.tensor((1, count), dtype="float32"),
+            network.tensor((1, count), float(scale), zero),
+        )
+        network.inputs += [real, whole]
+        outputs.append(network.operator("QUANTIZE", [real], network.like(whole, whole.shape)))
+        outputs.append(network.operator("DEQUANTIZE", [whole], network.tensor(whole.shape, dtype="float32")))
+        steps = random.integers(limits.min, limits.max + 1, (4, count)) >> random.integers(
+            0, [[1], [1], [8], [14]], (4, count)
+        )
+        near = ((steps - zero + 0.5) * scale).astype(np.float32).view(np.int32) + random.integers(
+            -2, 3, steps.shape
+        )
+        reals = near.astype(np.int32).view(np.float32)
+        reals[1], reals[2] = (
+            awkward_floats(random, count, range(256)),
+            random.normal(0, limits.max * scale, count),
+        )
+        inputs += [reals, steps.astype(dtype)]
+    result = run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=inputs)
+    assert set(kernels(result)) == {"convert_m0"}
+
+
+@toolchains
+def test_softmax_of_any_length_and_int16_products(fast, toolchain, tmp_path):
+    network = Network()
+    rows = [network.input(shape) for shape in ((700, 2), (300, 7), (40, 64), (3, 511), (2, 512), (9, 1))]
+    used = kernels(run(fast, network, [network.softmax(x) for x in rows], tmp_path, toolchain=toolchain))
+    assert used == ["softmax_m0"] * 4 + ["softmax", "softmax_m0"]
+    network = Network(dtype="int16")
+    outputs = [matrix_product(network, 3, depth, 5, depth > 8, depth % 2 > 0) for depth in (1, 8, 21, 300)]
+    assert set(kernels(run(fast, network, outputs, tmp_path, toolchain=toolchain))) == {"matmul_wide_m0"}

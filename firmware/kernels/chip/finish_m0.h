@@ -2,7 +2,7 @@
 #ifndef CB_FINISH_M0_H
 #define CB_FINISH_M0_H
 
-#include "conv.h"
+#include "routine.h"
 
 /* cb_rescale for a shift to the right by `bits`, from 1 on. Both roundings add the last bit shifted out. */
 CB_INLINE int32_t cb_shrink(int32_t value, int32_t multiplier, int32_t bits)
@@ -19,12 +19,27 @@ CB_INLINE int32_t cb_shrink(int32_t value, int32_t multiplier, int32_t bits)
     return value;
 }
 
+/* A constant that the compiler must keep in a register or on the stack. From the flash it takes longer. */
+CB_INLINE int32_t cb_near(int32_t value)
+{
+    return value >= 0 && value < 256 ? value : (int32_t)cb_opaque((uint32_t)value);
+}
+
 /* The lesser of a value and zero. As assembly, or the compiler would make a jump of it. */
 CB_INLINE int32_t cb_below_zero(int32_t value)
 {
     int32_t result;
     __asm__(".syntax unified\n asrs %0, %1, #31\n ands %0, %1" : "=&l"(result) : "l"(value) : "cc");
     return result;
+}
+
+/* The lowest or highest value of its type, if it lies beyond. Few do, so the jump is seldom taken. */
+CB_INLINE void cb_put_saturated_m0(void *output, int32_t type, int32_t value)
+{
+    const int32_t kept = type == CB_INT16 ? (int16_t)value : type == CB_INT8 ? (int8_t)value : (uint8_t)value;
+    if (__builtin_expect(kept != value, 0))
+        value = (int32_t)cb_opaque((uint32_t)(~cb_lowest(type) ^ value >> 31));
+    cb_put(output, type, 0, value);
 }
 
 CB_INLINE int32_t cb_clamp_m0(int32_t value, int32_t low, int32_t high)

@@ -62,14 +62,17 @@ CB_INLINE void cb_binary_row(const cb_binary_params *p, const void *a, int32_t i
         }
 }
 
+/* Visits each row. In one, CB_ROW_START is its first element in `a`, `b` or `out`. */
+#define CB_FOR_EACH_ROW(p)                                                                                   \
+    for (int32_t i3 = 0; i3 < (p)->count3; i3++)                                                             \
+        for (int32_t i2 = 0; i2 < (p)->count2; i2++)                                                         \
+            for (int32_t i1 = 0; i1 < (p)->count1; i1++)
+#define CB_ROW_START(p, of) (i3 * (p)->of##_step3 + i2 * (p)->of##_step2 + i1 * (p)->of##_step1)
+
 CB_KERNEL void cb_binary(const cb_binary_params *p, const void *a, const void *b, void *output)
 {
-    for (int32_t i3 = 0; i3 < p->count3; i3++)
-        for (int32_t i2 = 0; i2 < p->count2; i2++)
-            for (int32_t i1 = 0; i1 < p->count1; i1++)
-                cb_binary_row(p, a, i3 * p->a_step3 + i2 * p->a_step2 + i1 * p->a_step1, b,
-                              i3 * p->b_step3 + i2 * p->b_step2 + i1 * p->b_step1, output,
-                              i3 * p->out_step3 + i2 * p->out_step2 + i1 * p->out_step1);
+    CB_FOR_EACH_ROW(p)
+        cb_binary_row(p, a, CB_ROW_START(p, a), b, CB_ROW_START(p, b), output, CB_ROW_START(p, out));
 }
 
 #endif

@@ -5,11 +5,14 @@
 #include "fixed_point.h"
 #include "soft_float.h"
 
+#define CB_CONVERT_FIELDS                                                                                    \
+    CB_RUN_FIELDS;                                                                                           \
+    int32_t in_type, in_zero, out_type, out_zero;                                                            \
+    float scale;                                                                                             \
+    int32_t multiplier, shift
+
 typedef struct {
-    CB_RUN_FIELDS;
-    int32_t in_type, in_zero, out_type, out_zero;
-    float scale;
-    int32_t multiplier, shift;
+    CB_CONVERT_FIELDS;
 } cb_convert_params;
 
 CB_INLINE void cb_quantize_one(const cb_convert_params *p, const cb_float *input, void *output, int32_t i)

@@ -47,7 +47,14 @@ CB_INLINE int32_t cb_rescale(int32_t value, int32_t multiplier, int32_t shift)
 CB_INLINE int32_t cb_rescale_wide(int64_t value, int32_t multiplier, int32_t shift)
 {
     const int32_t shorter = multiplier < 0x7FFF0000 ? (multiplier + (1 << 15)) >> 16 : 0x7FFF;
-    return (int32_t)(((value * shorter >> (14 - shift)) + 1) >> 1);
+#ifdef __ARM_ARCH_6M__
+    const uint32_t factor = (uint32_t)shorter, low = (uint32_t)value, high = (uint32_t)(value >> 32);
+    const uint32_t first = (low & 0xFFFF) * factor, second = (low >> 16) * factor + (first >> 16);
+    const int64_t product = (int64_t)((uint64_t)(high * factor + (second >> 16)) << 32 | second << 16 | (first & 0xFFFF));
+#else
+    const int64_t product = value * shorter;
+#endif
+    return (int32_t)(((product >> (14 - shift)) + 1) >> 1);
 }
 
 #endif

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cyclebook.compiler.m0 import floats, pools, vectors
+from cyclebook.compiler.m0 import floats, pools, values, vectors
 from cyclebook.compiler.m0.depthwise import depthwise
 from cyclebook.compiler.m0.elementwise import elementwise
 from cyclebook.compiler.m0.scaling import Channels
@@ -14,10 +14,12 @@ from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.binary import Binary
+from cyclebook.model.operators.convert import Convert
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.matmul import MatrixProduct
 from cyclebook.model.operators.pooling import Pool
 from cyclebook.model.operators.reduce import Reduce
+from cyclebook.model.operators.softmax import Softmax
 
 FEW_CHANNELS = 64  # whose scaling takes no more flash than the code of an unrolled step
 
@@ -35,8 +37,14 @@ def variants(operation: Operation, tuning: Tuning, room: int, shared: bool) -> I
         calls.append(floats.product(operation, room))
     elif isinstance(operation, MatrixProduct) and operation.output.dtype == np.int8:
         calls.append(vectors.product(operation, tuning, room))
+    elif isinstance(operation, MatrixProduct):
+        calls.append(values.wide_product(operation))
     elif isinstance(operation, Binary):
-        calls.append(elementwise(operation, tuning))
+        calls.append(elementwise(operation, tuning) or values.arithmetic(operation))
+    elif isinstance(operation, Convert):
+        calls.append(values.conversion(operation))
+    elif isinstance(operation, Softmax):
+        calls.append(values.softmax(operation))
     elif isinstance(operation, Pool):
         calls.append(pools.pool(operation, tuning))
     elif isinstance(operation, Reduce):

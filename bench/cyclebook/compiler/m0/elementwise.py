@@ -6,17 +6,17 @@ from functools import cache
 
 import numpy as np
 
-from cyclebook.compiler.linear_add import FEWEST_ADDS, Line, line_of
+from cyclebook.compiler.linear_add import Line, line_of
 from cyclebook.compiler.m0.scaling import Channels, Scaling
 from cyclebook.compiler.m0.thumb import HIGH, Thumb, with_routine
 from cyclebook.compiler.ranges import Sums
 from cyclebook.compiler.tuning import Tuning
-from cyclebook.model.call import Arguments, Call, Routine
+from cyclebook.model.call import Arguments, Call, Routine, loop_params
 from cyclebook.model.fixed_point import split_multipliers
 from cyclebook.model.operators.binary import Arithmetic, Binary
 
 COARSE, FINE = 256, 16  # steps of a line's factors; the coarse need one multiply each
-FEWEST_PRODUCTS = 8
+FEWEST_VALUES = 8
 LARGEST_PRODUCT = 255 * 255
 
 
@@ -49,15 +49,15 @@ class _Product:
 
 def elementwise(binary: Binary, tuning: Tuning) -> Call | None:
     (a, b), loops, values = binary.inputs, binary.loops, binary.count
-    if a.dtype != np.int8 or len(loops) not in (1, 2) or max(loops[0][1:]) > 1:
+    if a.dtype != np.int8 or values < FEWEST_VALUES or max(loops[0][1:]) > 1:
         return None
     arguments: Arguments = {**binary.arguments, "constants": None}
     recipe: _Sum | _Product
-    if binary.kind in (Arithmetic.ADD, Arithmetic.SUB) and values >= FEWEST_ADDS:
+    if binary.kind in (Arithmetic.ADD, Arithmetic.SUB):
         if not (line := line_of(binary, COARSE) or line_of(binary, FINE)):
             return None
         recipe, label = _Sum(line, int(binary.clamp[0]), int(binary.clamp[1])), "add_linear"
-    elif binary.kind == Arithmetic.MUL and values >= FEWEST_PRODUCTS and (scaled := _scaled(binary)):
+    elif binary.kind == Arithmetic.MUL and (scaled := _scaled(binary)):
         recipe, label = _Product((a.zero_point, b.zero_point), int(scaled.bias[0]), scaled.scaling), None
         arguments = {**arguments, "constants": scaled.constants.ravel().astype(np.uint32)}
     else:
@@ -65,8 +65,9 @@ def elementwise(binary: Binary, tuning: Tuning) -> Call | None:
     (length, *along, _), (count, *across) = (*loops, [1, 0, 0, 0])[:2]
     unroll = 1 if tuning.goal == "size" or values < 256 else 4
     routine = _routine(_Rows(count, length, tuple(along), tuple(across), unroll), recipe)
-    call = Call("binary_m0", {}, {"routine": routine, **arguments}, 6, binary.leads, label=label)
-    return with_routine(call, routine, 1)
+    params, calls = loop_params(loops[2:], 2, "a_step", "b_step", "out_step"), values // (count * length)
+    call = Call("binary_m0", params, {"routine": routine, **arguments}, 10 * calls, binary.leads, label=label)
+    return with_routine(call, routine, calls)
 
 
 def _scaled(binary: Binary) -> Channels | None:
