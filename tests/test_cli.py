@@ -95,6 +95,12 @@ def test_each_board_is_held_to_the_budget(verb):
     assert done.returncode == 1
 
 
+def test_the_totals_come_again_after_more_layers_than_a_screen_holds():
+    long, short = (command("cost", model, "-b", H743).stdout for model in ("mobilenet_v2:width=0.25", DIGITS))
+    assert re.search(r"In short\n(.*\n){3} mobilenet.* nucleo_h743 .* ms .* yes", long)
+    assert "In short" not in short
+
+
 def test_a_predicted_flash_passes_its_budget_only_with_its_margin_to_spare():
     (cost,) = cyclebook.cost_of(DIGITS, H743)
     most = cost.flash_bytes + cost.flash_margin_bytes

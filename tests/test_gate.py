@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -271,6 +272,12 @@ def test_the_command_prints_json_and_takes_a_tolerance(files):
     assert (done.returncode, line["verdict"], line["change"]) == (1, "regressed", 0.03)
     assert [(each["index"], each["name"], each["change"]) for each in line["layers"]] == [(1, "b", 0.03)]
     assert [command("check", *paths, "--tolerance", t).returncode for t in ("5%", "5", "nan")] == [0, 2, 2]
+
+
+def test_a_board_that_all_runs_share_is_named_once(files):
+    runs = [record(model="a_wake_word_with_a_long_name")]
+    text = command("check", *files(runs, runs)).stdout
+    assert re.search(r"On nucleo_h743 +Verdict.*\n.*\n a_wake_word_with_a_long_name +ok ", text)
 
 
 def test_a_summary_sent_to_standard_output_keeps_the_log_that_it_leads_to(files, tmp_path):

@@ -12,11 +12,12 @@ from cyclebook.text import printable
 
 Figures = RunResult | BoardCostResult
 SAVED_BY = {"latency_us": "speed", "peak_sram_bytes": "memory", "flash_bytes": "size"}
+A_SCREEN = 20  # of layers, which push a model's totals out of sight
 
 
 def conclude(results: Sequence[Figures], budget: Budget, optimize: str, as_json: bool) -> int:
     """The exit status: 1 if a budget is broken."""
-    if not as_json and (len(results) > 1 or (results and budget)):
+    if not as_json and (len(results) > 1 or any(budget or len(each.layers) > A_SCREEN for each in results)):
         _show_side_by_side(results, budget)
     problems = [
         f"{result.model} on {result.board}: {problem}.{_remedy(key, optimize)}"
@@ -52,7 +53,7 @@ def _show_side_by_side(results: Sequence[Figures], budget: Budget) -> None:
         )
         for each in results
     )
-    out.print("Side by side", style="bold")
+    out.print("Side by side" if len(results) > 1 else "In short", style="bold")
     print_table(("Model", "Board", "Latency", "SRAM B", "Flash B", "Fits"), rows, ("Model", "Board", "Fits"))
 
 

@@ -12,6 +12,7 @@ from cyclebook.results.records import (
     LayerCost,
     RunResult,
 )
+from cyclebook.results.saved import Key
 
 BASES = {"measured": "published measurements", "datasheet": "the datasheet", "assumed": "an assumed figure"}
 SHORT_OPS = {
@@ -29,6 +30,13 @@ def show_causes(kind: str, parts: Sequence[tuple[str, int, Causes]]) -> None:
         for name, cycles, causes in parts
     )
     print_table((kind, "Cycles", "Issue", "Stalls", "Branches", "Flash", "Cache"), rows, (kind,))
+
+
+def run_names(keys: Sequence[Key]) -> tuple[str, list[str]]:
+    """A column's header and cells. A board that all share goes in the header, so that the cells keep to a line."""
+    if len({key.board for key in keys}) != 1:
+        return "Run", [str(key) for key in keys]
+    return f"On {keys[0].board}", [key.model + f" ({key.variant})" * bool(key.variant) for key in keys]
 
 
 def modelled(error: CyclesError | None) -> str:

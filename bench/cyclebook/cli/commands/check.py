@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from cyclebook.cli import options
 from cyclebook.cli.console import Spinner, err, out, print_table, warn
+from cyclebook.cli.words import run_names
 from cyclebook.errors import BadInput
 from cyclebook.results import summaries
 from cyclebook.results.gate import TOLERANCE, CheckResult
@@ -79,8 +80,12 @@ def print_json(verdicts: Sequence[CheckResult]) -> None:
 
 
 def show_verdicts(verdicts: Sequence[CheckResult]) -> None:
-    rows = ((each.key, each.verdict.replace("_", " "), *summaries.figures(each)[1:]) for each in verdicts)
-    print_table(("Run", "Verdict", "Cycles", "Change", "SRAM", "Flash"), rows, ("Run",))
+    header, names = run_names([each.key for each in verdicts])
+    rows = (
+        (name, each.verdict.replace("_", " "), *summaries.figures(each)[1:])
+        for name, each in zip(names, verdicts, strict=True)
+    )
+    print_table((header, "Verdict", "Cycles", "Change", "SRAM", "Flash"), rows, (header,))
     for verdict in verdicts:
         if remarks := summaries.remarks(verdict):
             out.print(str(verdict.key), style="bold" if verdict.passed else "bold red", soft_wrap=True)

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from cyclebook.cli import options
 from cyclebook.cli.console import Output, err, out, print_table
 from cyclebook.cli.progress import progress_bar
-from cyclebook.cli.words import duration, modelled
+from cyclebook.cli.words import duration, modelled, run_names
 from cyclebook.results.saved import Key
 from cyclebook.results.store import append_result, check_appendable
 from cyclebook.results.suite import FailedRun, SuiteRun
@@ -70,14 +70,15 @@ def command(
 def show_suite(runs: Sequence[SuiteRun]) -> None:
     if not runs:
         return
+    header, names = run_names([Key(run.model, run.board, run.variant) for run in runs])
     rows = (
         (
-            *(Key(run.model, run.board, run.variant), run.cycles, duration(run.latency_us)),
+            *(name, run.cycles, duration(run.latency_us)),
             *(run.peak_sram_bytes, run.flash_bytes, f"{run.energy_uj:,.1f}"),
         )
-        for run in runs
+        for name, run in zip(names, runs, strict=True)
     )
-    print_table(("Run", "Cycles", "Latency", "SRAM B", "Flash B", "Energy µJ"), rows, ("Run",))
+    print_table((header, "Cycles", "Latency", "SRAM B", "Flash B", "Energy µJ"), rows, (header,))
     sources = (
         f"{run.board}: cycles {modelled(run.cycles_error)}; energy {run.energy_source}" for run in runs
     )
