@@ -43,6 +43,7 @@ class Fusing:
         flow = flow.rewritten(crops.crop_unread(flow))
         self.flow, self.tuning = flow.rewritten(pools.absorb_max_pools(flow, tuning)), tuning
         self._joined = cache(partial(join_directly, self.flow))
+        self._arranged = cache(partial(_arranged, tuning.goal))
 
     @cached_property
     def cautious(self) -> Way:
@@ -76,8 +77,8 @@ class Fusing:
         for housing in housings:
             freedoms = dict.fromkeys(housing.joins, most)
             for number in range(MOST_ROUNDS):
-                flow, homes = housing.arranged(freedoms)
-                if (way := Way(flow, self.tuning.goal)).copying >= best.copying:
+                way, homes = self._arranged(housing, tuple(freedoms.values()))
+                if way.copying >= best.copying:
                     break
                 over = [each for each, need in way.needs.items() if need > ceiling(each)]
                 if not over and number == 0:
@@ -87,6 +88,11 @@ class Fusing:
                     break
                 freedoms |= {join: Freedom(freedoms[join] - 1) for join in blamed}
         return best
+
+
+def _arranged(goal: Goal, housing: Housing, freedoms: tuple[Freedom, ...]) -> tuple[Way, list[Shared]]:
+    flow, homes = housing.arranged(dict(zip(housing.joins, freedoms, strict=True)))
+    return Way(flow, goal), homes
 
 
 def _to_blame(operation: Operation, homes: list[Shared], freedoms: Mapping[Join, Freedom]) -> list[Join]:

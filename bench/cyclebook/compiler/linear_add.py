@@ -1,13 +1,14 @@
 """int8 ADD and SUB as ((a A >> 8) + (b B >> 8) + C) >> shift, where that gives the same for all 65,536 pairs."""
 
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
 from cyclebook.compiler.assembly import Code, Pointer
 from cyclebook.compiler.dsp.rows import Rows
 from cyclebook.compiler.dsp.scaling import Saturation, emit_store
+from cyclebook.compiler.remembering import once
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call, Routine
 from cyclebook.model.fixed_point import Clamp
@@ -16,7 +17,6 @@ from cyclebook.model.tensor import Array
 
 FEWEST_ADDS = 64  # below this, finding the factors takes longer than they ever save
 MOST_CHANGE = 6  # steps by which a factor may differ from the true one
-KEPT_LINES = 256  # a model is planned in several ways
 VALUES = np.arange(-128, 128)
 
 
@@ -46,10 +46,10 @@ def _step_bounds(wanted: Array, clamp: Clamp, shift: int) -> tuple[Array, Array]
 
 def line_of(add: Binary, step: int) -> Line | None:
     """With factors that are multiples of `step`."""
-    return _line_of(add.original, step)
+    whole = add.original
+    return once(whole, step, lambda: _line_of(whole, step))
 
 
-@lru_cache(maxsize=KEPT_LINES)
 def _line_of(add: Binary, step: int) -> Line | None:
     a, b = add.inputs
     factors = np.array([a.scale, b.scale if add.kind == Arithmetic.ADD else -b.scale]) / add.output.scale

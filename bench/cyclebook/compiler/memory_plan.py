@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from cyclebook.compiler.packing import ALIGNMENT, Block, aligned, longest_gaps, pack, top
 from cyclebook.compiler.passes.flow import Flow
+from cyclebook.compiler.remembering import once
 from cyclebook.cost.liveness import Lifetime, Owners, lifetimes, live_bytes
 from cyclebook.model.call import Call, Scratch
 from cyclebook.model.graph import Operation, View
@@ -77,9 +78,13 @@ def bytes_apart(flow: Flow, calls: Calls) -> list[int]:
     return least_bytes(flow, {each: [replace(call, leads={}) for call in own] for each, own in calls.items()})
 
 
+def portable_calls(flow: Flow) -> Calls:
+    return {operation: once(operation, "portable", operation.lower) for operation in flow.operations}
+
+
 def portable_needs(flow: Flow) -> list[int]:
     """The least, before any kernel has been chosen."""
-    return least_bytes(flow, {operation: operation.lower() for operation in flow.operations})
+    return least_bytes(flow, portable_calls(flow))
 
 
 def plan_memory(flow: Flow, calls: Calls, wanted: int | None = None) -> MemoryPlan:

@@ -9,7 +9,14 @@ from cyclebook.compiler.bands import LEAST_SAVING, Banded, separable_bands
 from cyclebook.compiler.fuse import Fusing, Way
 from cyclebook.compiler.kernels import sharing_weights
 from cyclebook.compiler.lifts import plan_with_lifts
-from cyclebook.compiler.memory_plan import Calls, MemoryPlan, bytes_apart, least_bytes, portable_needs
+from cyclebook.compiler.memory_plan import (
+    Calls,
+    MemoryPlan,
+    bytes_apart,
+    least_bytes,
+    portable_calls,
+    portable_needs,
+)
 from cyclebook.compiler.packing import ALIGNMENT
 from cyclebook.compiler.passes.flow import Flow
 from cyclebook.compiler.staging import all_cycles, stage_weights
@@ -86,16 +93,18 @@ def _usual_ceiling(peak: int, tuning: Tuning) -> int:
 
 def _with_line_buffers(way: Way, best: Planned, tuning: Tuning) -> Planned:
     """Depthwise and pointwise layers share them, in the shortest bands that cost next to nothing."""
-    most_bytes = int((1 - LEAST_SAVING) * best.memory.arena_bytes)
-    most_cycles = int((1 + MOST_EXTRA) * best.cycles(tuning))
-    for flow in separable_bands(way.apart):
-        if max(portable_needs(flow)) >= max(way.needs.values()):
+    most_bytes, cycles = int((1 - LEAST_SAVING) * best.memory.arena_bytes), best.cycles(tuning)
+    by_peak = {max(portable_needs(flow)): flow for flow in reversed(list(separable_bands(way.apart)))}
+    each_band = 0.0  # the cycles that one cost in the last try. Taller ones cost no less
+    for peak in sorted(each for each in by_peak if each < max(way.needs.values())):
+        flow = by_peak[peak]
+        bands = sum(len(each.bands) for each in flow.operations if isinstance(each, Banded))
+        if bands * each_band > MOST_EXTRA * cycles:
             continue
         other = _with_kernels(flow, tuning)
-        if found := other.staged_within(tuning, most_bytes, most_cycles):
-            best, most_bytes = found, found.memory.arena_bytes - 1
-        elif other.memory.arena_bytes <= most_bytes:  # it is too slow, and shorter bands are slower
-            break
+        if found := other.staged_within(tuning, most_bytes, int((1 + MOST_EXTRA) * cycles)):
+            return found
+        each_band = (other.staged(tuning, most_bytes).cycles(tuning) - cycles) / bands
     return best
 
 
@@ -114,7 +123,7 @@ def _restarting(call: Call, tuning: Tuning) -> int:
 
 def _with_kernels(flow: Flow, tuning: Tuning, ceiling: int = 0, wanted: int | None = None) -> Planned:
     """`ceiling` is the bytes that each layer may have in use, and `wanted` an arena that is worth some searching."""
-    portable = {operation: operation.lower() for operation in flow.operations}
+    portable = portable_calls(flow)
     needs = least_bytes(flow, portable)
     apart = bytes_apart(flow, portable)
     ceiling, tuning = ceiling or _usual_ceiling(max(needs), tuning), tuning.for_arena(max(needs))

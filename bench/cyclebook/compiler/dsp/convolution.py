@@ -214,6 +214,8 @@ def trimmed(conv: Convolution) -> Convolution:
             kernel = with_axis(window.kernel, axis, filters.shape[axis + 1])
             before = with_axis(window.before, axis, window.before[axis] - first * window.dilation[axis])
             window = replace(window, kernel=kernel, before=before)
+    if window == conv.window:
+        return conv
     return replace(conv, window=window, weights=replace(conv.weights, filters=filters))
 
 

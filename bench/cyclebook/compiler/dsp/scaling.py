@@ -18,6 +18,7 @@ import numpy as np
 from cyclebook.compiler.assembly import Code, Pointer
 from cyclebook.compiler.dsp.staircase import GAIN, common_shift, without_bias
 from cyclebook.compiler.ranges import Sums
+from cyclebook.compiler.remembering import once_a_layer
 from cyclebook.model.call import Type, type_of
 from cyclebook.model.fixed_point import Clamp
 from cyclebook.model.operators.convolution import Convolution
@@ -100,6 +101,10 @@ class Channels:
     @classmethod
     def of(cls, conv: Convolution) -> Self | None:
         """None if a sum could overflow here where the portable kernel's would not."""
+        return once_a_layer(conv, "channels", lambda: cls._of(conv))
+
+    @classmethod
+    def _of(cls, conv: Convolution) -> Self | None:
         if conv.output.dtype == np.int32:
             return cls.unscaled(conv)
         output, sums = conv.output, Sums.of(conv).simplified()
@@ -156,6 +161,9 @@ class Channels:
 
     def unbiased(self, conv: Convolution) -> Self | None:
         """For a kernel that takes weights of 16 bits, and has no register for a bias."""
+        return once_a_layer(conv, "unbiased", lambda: self._unbiased(conv))
+
+    def _unbiased(self, conv: Convolution) -> Self | None:
         if self.scaling.form != Form.MERGED or self.scaling.shows_negatives:
             return None
         sums = Sums.of(conv).simplified()

@@ -13,6 +13,7 @@ import numpy as np
 from cyclebook.compiler.m0.thumb import Thumb, listed
 from cyclebook.compiler.planes import scaling_on_m0
 from cyclebook.compiler.ranges import Sums
+from cyclebook.compiler.remembering import once_a_layer
 from cyclebook.model.call import Arguments
 from cyclebook.model.fixed_point import apply_multiplier
 from cyclebook.model.operators.convolution import Convolution
@@ -93,7 +94,8 @@ class Channels:
 
     @classmethod
     def of(cls, conv: Convolution) -> Self | None:
-        return cls.of_sums(Sums.of(conv).simplified(), conv.input.zero_point, conv.output.dtype.itemsize)
+        zero, size = conv.input.zero_point, conv.output.dtype.itemsize
+        return once_a_layer(conv, "m0 channels", lambda: cls.of_sums(Sums.of(conv).simplified(), zero, size))
 
     @classmethod
     def of_sums(cls, sums: Sums, input_zero: int, size: int) -> Self | None:
