@@ -16,22 +16,33 @@ def callback(walk: Walk) -> Callback | None:
     return Callback(walk.check.call, ("first", "end")) if walk.check else None
 
 
-def checkpoints(walk: Walk) -> dict[int, int]:
-    """How many trees have been walked at each check, and how many at the check before."""
+def places(walk: Walk, shares: tuple[float, ...]) -> list[int]:
+    """How many trees have been walked at each check."""
     if not (check := walk.check):
-        return {}
+        return []
     possible = range(min(check.soonest, walk.trees), walk.trees + 1)
-    ends = sorted({*(possible[int(place * len(possible))] for place in PLACES), walk.trees})
+    return sorted({*(possible[int(share * len(possible))] for share in shares), walk.trees})
+
+
+def checkpoints(walk: Walk, shares: tuple[float, ...] = PLACES) -> dict[int, int]:
+    """Each of those, and the one before it."""
+    ends = places(walk, shares)
     return dict(zip(ends, [0, *ends], strict=False))
+
+
+def walked(walk: Walk) -> float:
+    """The share of the trees that a usual row takes."""
+    return USUAL_PLACE + (1 - USUAL_PLACE) * walk.check.soonest / walk.trees if walk.check else 1
 
 
 def with_checks(walk: Walk, usual: Work, worst: Work, checks: int) -> tuple[Work, Work]:
     """The worst case walks every tree, and makes every check."""
     if not (check := walk.check):
         return usual, worst
-    share = USUAL_PLACE + (1 - USUAL_PLACE) * check.soonest / walk.trees
     return (
-        Work().plus(usual.plus(check.call.usual), share).plus(check.each, max(checks * USUAL_PLACE, 1)),
+        Work()
+        .plus(usual.plus(check.call.usual), walked(walk))
+        .plus(check.each, max(checks * USUAL_PLACE, 1)),
         worst.plus(check.call.worst).plus(check.each, checks),
     )
 

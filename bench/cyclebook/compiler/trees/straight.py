@@ -17,12 +17,14 @@ from cyclebook.compiler.trees.checks import (
     CHECK_STACK_BYTES,
     callback,
     checkpoints,
+    walked,
     with_checks,
     write_asking,
 )
 from cyclebook.compiler.trees.expected import expected_work
 from cyclebook.compiler.trees.forms import Forms
 from cyclebook.compiler.trees.keys import KeyWriter
+from cyclebook.compiler.trees.lead import lead_for
 from cyclebook.compiler.trees.leaves import LeafWriter
 from cyclebook.compiler.trees.rare import LOOP_INSTRUCTIONS, Records
 from cyclebook.compiler.trees.splits import SplitWriter
@@ -55,17 +57,20 @@ def straight(walk: Walk, tuning: Tuning) -> PricedCall:
     )
     if forms.whole:
         worst = worst.plus(Work(1, flash_reads=0.25), forms.whole.longest_opening)
-    usual, worst = with_checks(walk, usual, worst, len(checkpoints(walk)))
+    stopping, worst = with_checks(walk, usual, worst, len(writer.checkpoints))
+    if lead := writer.lead:
+        stopping, worst = lead.usual.plus(usual, walked(walk)), worst.plus(lead.worst)
+    usual, check = stopping, callback(walk) if writer.checkpoints else None
     summary = (
         f"{trees} tree(s), {len(forest.splits)} splits. r0 and r1 are rows, r2 the leaves and r3 constants."
     )
-    count, stack = round(usual.instructions), forms.stack_bytes + CHECK_STACK_BYTES * bool(walk.check)
+    count, stack = round(usual.instructions), forms.stack_bytes + CHECK_STACK_BYTES * bool(check)
     constants = [*forms.constants, *writer.records.words]
     head: dict[str, Argument] = {
         "input": walk.input,
         "trees": Routine(summary, lines, count, count, nbytes, stack),
     }
-    tail: dict[str, Argument] = {"check": callback(walk), "leaves": walk.output}
+    tail: dict[str, Argument] = {"check": check, "leaves": walk.output}
     if forms.whole:
         rows = Scratch(walk.input.nbytes) if forms.whole.clamps else None
         return priced("trees_whole", {}, {**head, "rows": rows, **tail}, usual, worst)
@@ -120,8 +125,9 @@ class _Writer:
         forest = walk.forest
         self.records, self.longest = Records(forest, walk.input.size, len(forms.constants)), 0
         self._forest, self._forms, self._tally = forest, forms, walk.tally
-        self._checkpoints = checkpoints(walk)
         self._code = code = Code(thumb1)
+        self.lead = lead = lead_for(code, walk, forms)
+        self.checkpoints = checkpoints(walk) if not lead else checkpoints(walk, ()) if lead.asks else {}
         self._labels: dict[tuple[str | int, ...], int] = defaultdict(code.label)
         self._keys = (
             KeyWriter(code, forms.keys, forms.settler, not forms.many)
@@ -285,9 +291,12 @@ class _Writer:
             code.move("r7", tree.value(home))
             code.mark(self._labels["end", tree.number, lane])
             self._leaves.put(tree.number, tree.least)
-        if (end := tree.number + 1) in self._checkpoints:
+        end = tree.number + 1
+        if self.lead and end in self.lead.ends:
+            self.lead.check(end)
+        if end in self.checkpoints:
             self._leaves.store_tally()
-            code.move("r2", self._checkpoints[end])
+            code.move("r2", self.checkpoints[end])
             code.move("r3", end)
             code.call(self._labels["ask",])
 
@@ -350,7 +359,9 @@ class _Writer:
                 code.put(f"mov     {register}, r{4 + index}")
         code.put(f"pop     {{{', '.join(['r4-r7', *saved * (not code.thumb1)])}, pc}}", 4)
         code.put_pool()
-        if self._checkpoints:
+        if self.lead:
+            self.lead.write(self._labels["return",])
+        if self.checkpoints:
             words = 5 + (4 * bool(saved) if code.thumb1 else len(saved))
             code.mark(self._labels["ask",])
             write_asking(code, 4 * words + self._forms.stack_bytes, self._labels["return",])

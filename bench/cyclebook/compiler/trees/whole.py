@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from cyclebook.compiler.trees.checks import walked
 from cyclebook.compiler.trees.thumb import SHORT_REACH, Code
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.classical.forest import Walk
@@ -25,7 +26,6 @@ MOST_WINDOWS = 126  # one short instruction takes them off the stack
 LONG_LOAD, FAR, WINDOW, FIRST_WINDOW = 2, 4, 9, 6
 SCAN, SCANNED_BYTE = 30, 0.9
 FLASH_WORTH = 0.01  # of a byte in flash, against one that each inference fetches
-WALKED = 0.65  # the share of the trees before a usual early stop
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def choose_reading(walk: Walk, tuning: Tuning) -> Reading:
     dtype, features, splits = walk.input.dtype, walk.input.size, walk.forest.splits
     if tuning.goal != "speed":
         return Reading(dtype, features, False, [])
-    weights = walk.forest.visits * (WALKED if walk.check else 1) + FLASH_WORTH
+    weights = walk.forest.visits * walked(walk) + FLASH_WORTH
     may_clamp = dtype.kind == "i" and splits["threshold"].min(initial=0) >= 0
     ways = []
     for clamps in (False, True)[: 1 + may_clamp]:

@@ -77,6 +77,7 @@ class _Form:
 
 
 def votes(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler]) -> Vector:
+    ensemble = _quickest_first(ensemble) if chain.class_only else ensemble
     classes, trees, values = len(ensemble.base), len(ensemble.trees), leaf_values(ensemble)
     require(values.shape[1] == classes and 0 <= values.min() <= values.max() <= 1, "its votes are not shares")
     weights = np.concatenate([tree.weight[tree.left < 0] for tree in ensemble.trees]).clip(1)
@@ -95,6 +96,15 @@ def votes(chain: Chain, x: Tensor, ensemble: Ensemble, scalers: Sequence[Scaler]
     result = chain.both("tree_votes", given, classes, params, tables, usual, worst=worst, slow=slow)
     # The best score is at least 1 / classes, and floats there are at least a half-ulp of that apart.
     return replace(result, certain=not form.tables, steps=math.ceil(4 * params["error"] * classes / HALF_ULP))
+
+
+def _quickest_first(ensemble: Ensemble) -> Ensemble:
+    """So that an early stop spares the longest paths. With a mixed leaf the order stays, since it can break a tie."""
+    if ((leaf_values(ensemble) != 0).sum(1) > 1).any():
+        return ensemble
+    return replace(
+        ensemble, trees=sorted(ensemble.trees, key=lambda tree: tree.weight.sum() / tree.weight[0])
+    )
 
 
 def _form_for(ensemble: Ensemble, values: Array, weights: Array) -> _Form:
