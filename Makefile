@@ -8,7 +8,7 @@ CYCLEBOOK := $(VENV)/python -m cyclebook
 BASELINE := benchmarks/baseline.jsonl
 RESULTS := build/results.jsonl
 
-.PHONY: picture commands tables predictions bench gate baseline classical classical-cost test lint lint-workflow history mlperf silicon wide streaming validate evaluate search example energy speed lock
+.PHONY: picture commands tables predictions bench gate baseline classical classical-cost classical-whole test lint lint-workflow history mlperf silicon wide streaming validate evaluate search example energy speed lock
 
 ifeq ($(if $(SUITE),,$(BOARD)$(MODEL)),)
 bench: .venv/installed
@@ -90,6 +90,9 @@ evaluate: .venv/installed-dev
 
 classical: .venv/installed-dev
 	$(VENV)/python benchmarks/classical.py $(ARGS)
+
+classical-whole: .venv/installed-dev
+	$(VENV)/python benchmarks/classical_whole.py $(ARGS)
 
 classical-cost: .venv/installed-dev
 	$(VENV)/python benchmarks/classical_cost.py $(ARGS)

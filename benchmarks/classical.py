@@ -149,9 +149,15 @@ def compare(run, case, folder, known) -> tuple[list[Row], list[Row]]:
     builds = {"Cyclebook": run}
     if is_classifier(estimator):
         builds["Cyclebook, class only"] = partial(run, class_only=True)
+        if data in WHOLE_NUMBERED and is_trees(estimator):
+            builds["Cyclebook, int16, class only"] = partial(run, class_only=True, features="int16")
     path, x = saved(estimator, folder / case), x.astype(np.float32)
     ours = [measure(build, name, path, x, estimator, expected) for name, build in builds.items()]
     return ours, [Row(**row) for row in known[case]]
+
+
+def is_trees(estimator) -> bool:
+    return "max_depth" in estimator.get_params()
 
 
 def saved(estimator, stem: Path) -> Path:
@@ -183,8 +189,13 @@ def print_rows(case, rows):
         print_line(case, row.name, f"{row.right} of {row.rows}", *(each or "" for each in figures(row)))
 
 
-def print_ratios(case, builds: list[Row], peers: list[Row]):
-    """Against the fastest exact export on each core, or the fastest of all if none is exact."""
+def print_ratios(case, builds: list[Row], peers: list[Row], whole=False):
+    """Against the fastest exact export on each core, or the fastest of all if none is exact.
+
+    With `whole`, of the build that takes integers, if there is one.
+    """
+    if not (builds := builds[2:] if whole else builds[:2]):
+        return
     ours, *class_only = builds
     exact = [row for row in peers if row.right == row.rows]
     for core in BOARDS:
@@ -192,7 +203,7 @@ def print_ratios(case, builds: list[Row], peers: list[Row]):
         best = min(rivals, key=lambda row: row.cycles[core])
         pairs = [(getattr(ours, key), getattr(best, key)[core]) for key in ("cycles", "flash", "small_flash")]
         pairs.append((ours.small_flash, min(row.small_flash[core] for row in rivals)))
-        for key in ("cycles", "flash"):
+        for key in () if whole else ("cycles", "flash"):
             pairs.append((getattr(class_only[0], key) if class_only else {}, getattr(best, key)[core]))
         ratios = (f"{own[core] / theirs:.2f}" if core in own else "" for own, theirs in pairs)
         print_line(case, core, best.name + " (not exact)" * (not exact), *ratios)
@@ -252,6 +263,9 @@ def main():
         print_header("Case", "Core", "Ours over", *ratios, "Cycles, class only", "Flash, class only")
         for case, rows in results.items():
             print_ratios(case, *rows)
+        print_header("Case", "Core", "Ours on int16, class only, over", *ratios)
+        for case, rows in results.items():
+            print_ratios(case, *rows, whole=True)
         if "build" in cases:
             print_build_times(Path(name), arguments.toolchain)
 

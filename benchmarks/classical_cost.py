@@ -11,7 +11,7 @@ import warnings
 import numpy as np
 
 import cyclebook
-from classical import CASES, TIMED_ROWS, print_header, print_line, split
+from classical import CASES, TIMED_ROWS, is_trees, print_header, print_line, split
 
 BOARDS = "nucleo_g0b1", "nucleo_l4r5", "nrf52840_dk", "nucleo_u575", "nucleo_h743", "disco_f746"
 
@@ -34,7 +34,7 @@ def main():
                 for case, model, rows in cases
             }
             sizes, worst = np.abs(list(errors.values())), max(errors, key=lambda case: abs(errors[case]))
-            of_trees = [abs(errors[case]) for case, model, _ in cases if "max_depth" in model.get_params()]
+            of_trees = [abs(errors[case]) for case, model, _ in cases if is_trees(model)]
             figures = (f"{each:.0%}" for each in (sizes.mean(), np.median(sizes), np.mean(of_trees)))
             print_line(board, *figures, f"{errors[worst]:+.0%}, `{worst}`")
 

@@ -66,6 +66,28 @@ def test_late_trees_that_overturn_or_tie_the_lead(fast, model):
         check(fast, "forest", model, grid, M0, optimize=optimize)
 
 
+@pytest.mark.parametrize(
+    ("trees", "classes", "board", "options"),
+    [
+        (2, 3, M4, {}),
+        (15, 4, M0, {"features": "int8"}),
+        (30, 7, M4, {"toolchain": "gcc"}),
+        (16, 9, M0, {"toolchain": "gcc"}),
+        (127, 13, M33, {"features": "uint8"}),
+    ],
+)
+def test_leads_of_every_size_among_pure_leaves(fast, trees, classes, board, options):
+    """The rows run from those that the trees were fitted on, and so agree about, to ties."""
+    random = np.random.default_rng(trees)
+    x, y = random.permuted(np.tile(np.arange(40.0), (3, 1)), axis=1).T, np.arange(40) % classes
+    forest = RandomForestClassifier(trees, random_state=0).fit(x, y)
+    rows = np.vstack([x, random.integers(0, 40, (600, 3))])
+    leads = np.ptp(np.sort(forest.predict_proba(rows))[:, -2:], axis=1)
+    assert leads.min() == 0
+    picked = np.argsort(leads)[np.geomspace(1, len(rows), 50).astype(int) - 1]
+    check(fast, "forest", forest, np.vstack([rows[picked], x[:10]]), board, **options)
+
+
 def test_a_forest_with_keys_and_lanes_stops_early(fast):
     """It has more trees than one register's reach of leaves, and some rows have NaN."""
     random = np.random.default_rng(0)

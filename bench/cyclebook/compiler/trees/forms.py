@@ -39,6 +39,9 @@ TALLY_BYTES = 6  # that a lane saves in each tree, by having no leaf to load and
 RARE_SHARES = 0.004, 0.012, 0.025  # of all visits; records free bytes that make other splits busy
 RARE_LOSS = 7  # the time that a visit to a record loses, against what one to a key gains
 ALWAYS_BUSY, NEVER_BUSY = 0.4, 0.01  # visits in one inference
+# For floats, and for integers, whose short splits leave bytes to spare and are cheap to repeat.
+ALIGNED = 0.15, 0.03  # branches in one inference, from which their target is aligned
+KEEPING_TO_LANES = 0.55, 0.15
 
 
 def _lowest_half(forest: Forest) -> int | None:
@@ -57,7 +60,8 @@ class Forms:
         self.whole = None if walk.input.is_float else choose_reading(walk, tuning)
         self.guards = reaches_few and not self.whole
         self.many = "r4" in self.whole.bases if self.whole else features > SHORT_REACH
-        self.tracer = Tracer(forest, with_lanes=not reaches_few and tuning.core != "m0plus")
+        self.aligned, keeping = ALIGNED[bool(self.whole)], KEEPING_TO_LANES[bool(self.whole)]
+        self.tracer = Tracer(forest, not reaches_few and tuning.core != "m0plus", keeping)
         may_convert = tuning.has_fpu and tuning.goal == "speed" and not reaches_few and not self.whole
         self.lowest = _lowest_half(forest) if may_convert else None
         self.bits, may_key = forest.bits, may_convert and self.lowest is None

@@ -38,7 +38,6 @@ from cyclebook.model.classical.stages import PricedCall, Work, priced
 
 # Nodes in trees that are laid out as one, so that their jumps stay short.
 LARGEST_PAIR, LARGEST_GROUP = 200, 64
-ALIGNED = 0.15  # branches in one inference, from which their target is aligned
 
 
 def straight(walk: Walk, tuning: Tuning) -> PricedCall:
@@ -205,7 +204,9 @@ class _Writer:
             assert trace.parent
             code.make_room()
             split, entry = trace.parent.split, self._labels["other", trace.parent.split]
-            aligned = self._far_visits[split] >= ALIGNED and trace.end not in tree.layout.on_spines
+            aligned = (
+                self._far_visits[split] >= self._forms.aligned and trace.end not in tree.layout.on_spines
+            )
             if split in self._forms.keyed:
                 self._splits.settle_key(trace.parent, self._labels["near", split], entry, aligned)
             else:

@@ -13,8 +13,6 @@ import numpy as np
 
 from cyclebook.model.classical.forest import Forest
 
-KEEPING_TO_LANES = 0.55  # the share of the training rows that has to follow the spines to their leaves
-
 
 class Step(NamedTuple):
     split: int
@@ -39,7 +37,8 @@ class Layout:
 
 
 class Tracer:
-    def __init__(self, forest: Forest, with_lanes: bool) -> None:
+    def __init__(self, forest: Forest, with_lanes: bool, keeping: float) -> None:
+        """For lanes, a share `keeping` of the training rows has to follow the spines to their leaves."""
         self._children = forest.splits[["left", "right"]].tolist()
         self._usually_left: list[bool] = (forest.leftward >= 0.5).tolist()
         self._lanes_left, self._child_lanes = [self._usually_left], None
@@ -52,7 +51,7 @@ class Tracer:
                 for lane, left in enumerate(lanes_left):
                     last = self._follow(root, left).steps[-1]
                     kept += by_lane[last.split, int(not last.left), lane]
-            if kept >= KEEPING_TO_LANES * rooted.sum():
+            if kept >= keeping * rooted.sum():
                 self._lanes_left, self._child_lanes = lanes_left, by_lane.argmax(2).tolist()
 
     @property
