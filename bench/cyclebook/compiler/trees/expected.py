@@ -12,6 +12,7 @@ from cyclebook.model.classical.stages import Work
 
 IMMEDIATE, KEY, IN_TWO_STEPS, IN_THREE_STEPS = Work(3), Work(3.2), Work(4), Work(5)
 FROM_POOL, RECORD = Work(4, flash_reads=2), Work(LOOP_INSTRUCTIONS + 4, flash_reads=1, jumps=1)
+SHORT = Work(0.75)  # an instruction of a split on integers, which waits less for the flash than most
 JUMP, END, OPENING = Work(0.3, jumps=1), Work(2.5, jumps=0.7), Work(25, jumps=2)
 GUARD, LOOK, CONVERSION = (
     Work(2),
@@ -24,7 +25,7 @@ def expected_work(walk: Walk, forms: Forms, thumb1: bool) -> Work:
     visits, work = walk.forest.visits.tolist(), OPENING.plus(JUMP, _jumps(walk, forms)).plus(END, walk.trees)
     if forms.whole:
         return work.plus(
-            Work(forms.whole.opening + walk.forest.visits @ instructions(walk, forms.whole, thumb1))
+            SHORT, forms.whole.opening + walk.forest.visits @ instructions(walk, forms.whole, thumb1)
         )
     by_form: dict[Work, float] = defaultdict(float)
     for split, bits in enumerate(forms.bits.tolist()):

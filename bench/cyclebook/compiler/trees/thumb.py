@@ -118,7 +118,7 @@ class Code:
         self._pool = {}
 
     def finish(self) -> tuple[tuple[str, ...], int]:
-        """The lines, and their bytes."""
+        """The lines, and their likely bytes: an alignment takes half its most."""
         starts = self._lengthen_branches()
         labels: dict[int, dict[int, None]] = {}
         for target in (*(branch.target for branch in self._branches), *self._calls):
@@ -128,7 +128,7 @@ class Code:
         for index, line in enumerate(self._lines):
             lines += [f"{label}:" for label in labels.get(index, ())]
             lines += self._written(branches[index]) if index in branches else [line]
-        return tuple(lines), starts[-1]
+        return tuple(lines), starts[-1] - 3 * lines.count(".balign 8")
 
     def _lengthen_branches(self) -> list[int]:
         """Lengthening one can put another out of reach, so it goes on until none grows."""
