@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cyclebook.model.call import Argument, Scratch, type_of
+from cyclebook.model.call import Argument, Scratch
 from cyclebook.model.classical import forest, numeric, voting
 from cyclebook.model.classical.early import can_stop_early, stop_early
 from cyclebook.model.classical.features import features_layer
@@ -34,6 +34,7 @@ from cyclebook.model.classical.stages import (
 )
 from cyclebook.model.graph import Graph, Layer, Unsupported, require
 from cyclebook.model.interface import USUAL, Interface
+from cyclebook.model.operators.convert import Convert
 from cyclebook.model.tensor import Array, Tensor
 
 MOST_CLASSES = 128
@@ -100,12 +101,9 @@ def _with_opening(chain: Chain, predictor: Predictor, dtype: np.dtype) -> tuple[
 
 
 def _floats_layer(integers: Tensor, floats: Tensor) -> Layer:
-    params = {
-        **{"count": floats.size, "in_type": type_of(integers), "in_zero": 0},
-        **{"out_type": type_of(floats), "out_zero": 0, "scale": 1.0, "multiplier": 0, "shift": 0},
-    }
+    (call,) = Convert([integers], floats).lower()
     layer, work = Layer("floats", "CAST", [integers], [floats]), Work(4 * floats.size, floats.size)
-    layer.add(stage(priced("convert", params, {"input": integers, "output": floats}, work)))
+    layer.add(stage(priced(call.kernel, call.params, {"input": integers, "output": floats}, work)))
     return layer
 
 
