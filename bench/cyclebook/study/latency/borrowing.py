@@ -8,12 +8,12 @@ from typing import NamedTuple, Self
 
 from cyclebook.board.schema import Board
 from cyclebook.compiler.tuning import CYCLES_PER_INSTRUCTION, WORD
+from cyclebook.study.latency.caches import SMALLEST_CACHE
 from cyclebook.study.latency.prices import WAITS, Piece, Terms
 
 # The waits for weights. Those that are not for them, nor for a far RAM, are for code.
 FOR_WEIGHTS = "cold weights", "cold channels", "missed weights", "missed channels", "missed entries"
 RECKONED = "missed often"  # by the compiler, for the borrower's own flash
-SMALLEST_CACHE = 64  # bytes; less is only a buffer
 # Of an instruction in our kernels: its bytes, and the share that jump, load a weight, and load an activation.
 INSTRUCTION_BYTES = {"m0plus": 2, "m4": 3.9, "m33": 3.7, "m7": 3.7}
 JUMPS, WEIGHT_LOADS, ACTIVATION_LOADS = 0.04, 0.07, 0.3

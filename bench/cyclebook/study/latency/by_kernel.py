@@ -4,7 +4,7 @@ from cyclebook.compiler.kernels import expected_cycles
 from cyclebook.compiler.program import Program, constant_bytes
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call
-from cyclebook.study.latency.caches import Caches, Reuse, caches_for
+from cyclebook.study.latency.caches import SMALLEST_CACHE, Caches, Reuse, caches_for
 from cyclebook.study.latency.calls import code_key, constants_of, kind_of, routines_of, sides_of
 from cyclebook.study.latency.counts import window_sizes
 from cyclebook.study.latency.loops import other_terms, window_terms
@@ -31,11 +31,15 @@ class _Pricing:
         self.tuning, self.caches = tuning, caches
         self.code = Reuse(caches.code_bytes, caches.cold_code)
         self.data = Reuse(caches.data_bytes, caches.cold_weights)
+        self.follows_relu = False
 
     def pieces(self, call: Call) -> tuple[Piece, Piece]:
         guess = expected_cycles([call], self.tuning)
         in_c = guess - call.waits - call.scheduled
         terms, sizes = _own_terms(call, in_c, self.caches)
+        if call.kernel == "conv_float_m0" and self.follows_relu:  # it skips the inputs that are zero
+            terms = {f"{name} after ReLU": n for name, n in terms.items()}
+        self.follows_relu = call.params.get("low") == 0
         if self.tuning.goal == "size":  # its loops are not unrolled, which adds to the price of each turn
             terms |= {f"rolled {name}": n for name, n in terms.items() if not name.startswith(WAITS)}
         fetching = {"missed often": call.waits} | self._fetching(call)
@@ -55,6 +59,7 @@ class _Pricing:
                 a.nbytes * self.data.fetched(a.tobytes(), a.nbytes) for a in constants_of(call)
             ),
             "cold caller": self.caches.cold_code,
+            "missed jumps": call.scheduled * (cache_bytes < SMALLEST_CACHE),
             "cold lines": sum(len(r.lines) * self.code.fetched(r, 4 * len(r.lines)) for r in routines),
         }
         for main in routines[:1]:

@@ -13,7 +13,7 @@ from cyclebook.study.latency.caches import Caches, caches_for
 from cyclebook.study.latency.counts import (
     Side,
     coverage,
-    float_tile_terms,
+    float_terms,
     gathering_terms,
     looping_terms,
     window_sizes,
@@ -120,21 +120,36 @@ def _weighted(node: Node, op: Conv | Dense, precision: str, caches: Caches) -> P
     weights = rows.kernel * columns.kernel * depth // groups * channels * (4 if precision == "float32" else 1)
     missed = caches.missed(weights + CHANNEL_BYTES * channels)
     if precision == "float32":
-        kind = "depthwise" if groups == depth > 1 else "conv"
-        terms = float_tile_terms(rows, columns, depth // groups, channels, missed)
-    elif precision == "hybrid":
-        kind, terms = "hybrid", looping_terms(rows, columns, depth // groups, channels)
-        terms["inputs"] = math.prod(source.shape)
+        kind, terms = _float(rows, columns, depth, channels, groups, missed)
+        terms["dense products"] = terms["products"] * (getattr(source.op, "activation", None) is None)
     elif groups == depth > 1:
         kind, terms = _depthwise(rows, columns, depth, channels, caches)
     else:
         kind, terms = _convolution(rows, columns, depth, channels, groups, caches)
+    if precision == "hybrid":  # an int8 kernel, between two conversions
+        kind = f"hybrid {kind.split()[-1]}"
+        terms["inputs"] = math.prod(source.shape)
     cold = own = caches.cold_weights
     if node.twin:  # a step of a recurrent layer has its own biases, and tables for its gates
         cold *= caches.missed_among(weights, CHANNEL_BYTES * channels + 1024)
     terms["cold weights"], terms["cold channels"] = cold * weights, own * channels
     terms["signed"] = terms["outputs"] * (op.activation is None)  # negative results take longer to round
     return Piece(kind, terms, window_sizes(rows, columns, depth, channels), weight_bytes=weights)
+
+
+def _float(
+    rows: Side, columns: Side, depth: int, channels: int, groups: int, missed: float
+) -> tuple[str, Terms]:
+    pixels, window = rows.out * columns.out, rows.kernel * columns.kernel * depth // groups
+    tiles, fours = -(-pixels // 6), -(-channels // 4)
+    terms = float_terms(rows, columns, depth, channels, groups) | {
+        "macs": pixels * channels * window,
+        "pixel steps": pixels * fours * window,
+        "tile steps": tiles * channels * window,
+        "tiles": tiles * fours,
+        "missed weights": missed * (tiles - 1) * channels * window,
+    }
+    return "depthwise" if groups == depth > 1 else "conv" if pixels > 1 else "dense", terms
 
 
 def _depthwise(rows: Side, columns: Side, depth: int, channels: int, caches: Caches) -> tuple[str, Terms]:

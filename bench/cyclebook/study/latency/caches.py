@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cyclebook.board.schema import Board
 
+SMALLEST_CACHE = 64  # bytes; less is only a buffer
 HARNESS_BYTES = 1024  # of code, and of data, that pass through the caches between two inferences
 
 

@@ -5,13 +5,13 @@ from cyclebook.model.call import Call, Params, Routine, Type
 from cyclebook.model.tensor import Array
 from cyclebook.study.latency.counts import Side
 
+GROUPED = "conv", "conv_float", "conv_float_m0", "conv_dsp", "conv_fpu"  # which then loop differently
+
 
 def kind_of(call: Call) -> str:
     p, name = call.params, "depthwise_sliding" if call.label == "depthwise_dsp" else call.label or call.kernel
-    if call.kernel in ("conv", "conv_float", "conv_float_tiled", "conv_dsp") and p["groups"] > 1:
+    if call.kernel in GROUPED and p["groups"] > 1:
         name += " in groups"
-    elif call.kernel == "conv_m0" and call.arguments["patches"] is None:
-        name = "dense_m0"
     dtype = p.get("in_type", p.get("type"))
     if dtype is None or routines_of(call):  # a routine's schedule already says what its type costs
         return name

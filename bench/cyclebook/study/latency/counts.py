@@ -70,25 +70,17 @@ def looping_terms(rows: Side, columns: Side, depth: int, channels: int) -> Terms
     }
 
 
-def float_tile_terms(rows: Side, columns: Side, depth: int, channels: int, missed: float) -> Terms:
-    """For the float kernel, which takes eight channels of three pixels at once where it can."""
-    if columns.size == columns.kernel == columns.out == 1:
-        rows, columns = columns, rows
-    (inside, along), down = coverage(columns), coverage(rows)[1]
-    threes, tiles = inside // 3, -(-channels // 8)
-    in_threes = down * threes * columns.kernel
-    alone = down * along - 3 * in_threes
+def float_terms(rows: Side, columns: Side, depth: int, channels: int, groups: int) -> Terms:
+    """The FPU takes tiles of pixels, padding and all. Without one, each input on the image meets a row of weights."""
+    pixels, taps = rows.out * columns.out, rows.kernel * columns.kernel
+    used, edge = coverage(rows)[1] * coverage(columns)[1], pixels - coverage(rows)[0] * coverage(columns)[0]
     return {
-        "outputs": rows.out * columns.out * channels,
-        "taps in threes": in_threes * tiles,
-        "taps alone": alone * tiles,
-        "steps in threes": in_threes * tiles * depth,
-        "steps alone": alone * tiles * depth,
-        "weights in threes": in_threes * channels * depth,
-        "weights alone": alone * channels * depth,
-        "missed weights": missed * (in_threes + alone) * channels * depth,
-        "tested taps": (rows.out * columns.out - 2 * rows.out * threes)
-        * rows.kernel
-        * columns.kernel
-        * tiles,
+        "pixels": pixels,
+        "outputs": pixels * channels,
+        "tap rows": pixels * rows.kernel,
+        "padded taps": pixels * taps * (edge > 0),
+        "edge taps": edge * taps,
+        "group taps": used * groups * (1 < groups < channels),
+        "values": used * depth,
+        "products": used * depth // groups * channels,
     }

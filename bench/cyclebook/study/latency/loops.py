@@ -5,10 +5,11 @@ import math
 from cyclebook.model.call import Call, Type
 from cyclebook.study.latency.caches import Caches
 from cyclebook.study.latency.calls import constants_of
-from cyclebook.study.latency.counts import Side, float_tile_terms, gathering_terms, looping_terms
+from cyclebook.study.latency.counts import Side, float_terms, gathering_terms, looping_terms
 from cyclebook.study.latency.prices import Terms
 
-GATHERING = "conv_dsp", "conv_m0", "conv_winograd", "depthwise_dsp"
+GATHERING = "conv_dsp", "conv_winograd", "conv_winograd_bytes", "depthwise_dsp"
+BY_VECTORS = "dense_m0", "conv_hybrid_m0"
 
 
 def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: int, caches: Caches) -> Terms:
@@ -21,15 +22,23 @@ def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: in
         "far outputs": caches.far * outputs,
         "stored": outputs / p.get("pooled_h", 1) / p.get("pooled_w", 1),
     }
-    if call.kernel == "conv_float_tiled":
-        return terms | float_tile_terms(rows, columns, depth // groups, channels, caches.missed(weights))
+    if call.kernel in ("conv_fpu", "conv_float_m0"):
+        bounds = sum(math.isfinite(p[name]) for name in ("low", "high"))
+        terms |= {"clamped": outputs * bounds, "normalised": outputs * (call.arguments["norm"] is not None)}
+        return terms | float_terms(rows, columns, depth, channels, groups)
+    if call.kernel in ("conv_m0", *BY_VECTORS):
+        return terms | _m0_terms(call, rows, columns, depth, outputs)
+    if call.kernel == "depthwise_m0":
+        return terms | _plane_terms(rows, int(p["band"]), int(p["pitch"]), inputs, channels, caches)
     if call.kernel in GATHERING:
         terms["tile steps"] = (
             -(-pixels // 4) * -(-rows.kernel * columns.kernel * depth // groups // 4) * channels
         )
         return terms | gathering_terms(rows, columns, depth * (1 + (p["in_type"] == Type.INT16)), groups)
     if call.kernel == "depthwise_planes":
-        return terms | _plane_terms(call, rows, inputs, channels, caches)
+        band, pitch = call.arguments["band"], call.arguments["pitch"]
+        assert isinstance(band, int) and isinstance(pitch, int)
+        return terms | _plane_terms(rows, band, pitch, inputs, channels, caches)
     terms |= looping_terms(rows, columns, depth // groups, channels) | {"pixels": pixels}
     if "averages" not in p:
         return terms | {"missed weights": pixels * weights * caches.missed(weights)}
@@ -38,13 +47,24 @@ def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: in
     return terms | {f"{name} averages={p['averages']}": terms[name] for name in ("outputs", "taps")}
 
 
-def _plane_terms(call: Call, rows: Side, inputs: int, channels: int, caches: Caches) -> Terms:
-    band, pitch = call.arguments["band"], call.arguments["pitch"]
-    assert isinstance(band, int) and isinstance(pitch, int)
+def _m0_terms(call: Call, rows: Side, columns: Side, depth: int, outputs: int) -> Terms:
+    """Its routine may read the inputs where they lie, and may scale the sums too."""
+    p, pixels = call.params, rows.out * columns.out
+    terms = gathering_terms(rows, columns, depth, int(p["groups"]))
+    terms |= {"runs": pixels * rows.kernel, "taps": terms["windows"] * rows.kernel * columns.kernel}
+    if call.kernel in BY_VECTORS and call.arguments["patch"] is None:
+        terms = {"pixels": pixels, "read": terms["gathered"]}
+    scaled = outputs * (call.arguments.get("multipliers") is not None)
+    return terms | {"scaled": scaled, "scaled wide": scaled * (p["in_type"] == Type.INT16)}
+
+
+def _plane_terms(rows: Side, band: int, pitch: int, inputs: int, channels: int, caches: Caches) -> Terms:
     bands = -(-rows.out // band)
     copied = bands * channels * ((band - 1) * rows.stride + (rows.kernel - 1) * rows.dilation + 1)
     misses = caches.far * inputs * caches.missed(inputs / bands)
-    return {"bands": bands * channels, "rows": copied, "plane": copied * pitch, "far misses": misses}
+    cleared = copied * pitch // channels
+    terms = {"bands": bands * channels, "rows": copied, "plane": copied * pitch, "cleared": cleared}
+    return terms | {"far misses": misses}
 
 
 def other_terms(call: Call, caches: Caches) -> Terms:
@@ -54,14 +74,29 @@ def other_terms(call: Call, caches: Caches) -> Terms:
         case "copy":
             units = p["run"] // p["unit"]
             runs = {"outer": turns / p["count0"], "runs" if units > 1 else "single": turns}
-            return runs | {"units": turns * units, "long": turns * units * (units > 16)}
+            return runs | {"long": turns * units * (units > 16), f"units of {p['unit']}": turns * units}
         case "table":
             nbytes = 256 * p["channels"]
-            return {"by channel": turns * (nbytes > 256), "missed entries": turns * caches.missed(nbytes)}
-        case "matmul" | "matmul_dsp":
+            terms = {"by channel": turns * (nbytes > 256), "runs": turns / p["run"]}
+            return terms | {"missed entries": turns * caches.missed(nbytes) * bool(constants_of(call))}
+        case "lines":
+            values, steps = p["pixels"] * p["channels"], p["first_steps"] + p["last_steps"]
+            terms = {"values": values, "stages": values * p["stages"], "steps": values * steps}
+            return terms | {"tiles": p["channels"] * -(-p["pixels"] // p["tile"])}
+        case "hybrid_in":
+            return {
+                "batches": p["batches"],
+                "rows": p["batches"] * p["rows"],
+                "padded": p["batches"] * p["size"],
+            }
+        case "hybrid_out":
+            return {"channels": p["batches"] * p["channels"]}
+        case name if name.startswith("matmul"):
             outputs, (fours, rest) = turns * p["rows"] * p["columns"], divmod(p["depth"], 4)
-            return {"outputs": outputs, "fours": outputs * fours, "left over": outputs * rest}
-        case "reduce" | "mean_dsp":
+            sides = {name: turns * p[name] for name in ("rows", "columns")}
+            sides |= {f"values in {name}": count * p["depth"] for name, count in sides.items()}
+            return sides | {"outputs": outputs, "fours": outputs * fours, "left over": outputs * rest}
+        case "reduce" | "mean_dsp" | "mean_m0":
             outputs = p["outer"] * p["middle"]
             inputs = outputs * p["first"] * p["second"]
             misses = caches.far * inputs * caches.missed(2 * inputs)

@@ -195,6 +195,7 @@ class _Probe(Draws):
             (3, lambda: self.inverted_residual(x, kernel, stride, self.pick(1, 1, 2, 4))),
             (2, lambda: blocks.tcn(x, channels, 3, self.pick(1, 2, 4, 8))),
             (1, lambda: x.conv(channels, kernel, padding=padding).pool(2)),
+            (2, lambda: self.normalised(x.conv(channels, kernel)).pool(self.pick(2, 3))),
             (1, lambda: x.pool(self.pick(2, 3, 4), average=self.chance(0.4))),
             (2, lambda: blocks.attention(x, self.pick(1, 2))),
             (

@@ -36,7 +36,7 @@ def weight_bytes(source: Source) -> int:
 def routine_bytes(routine: Routine, has_thumb2: bool) -> int:
     """With its padding."""
     count = _thumb2_bytes if has_thumb2 else _thumb1_bytes
-    return _padded(routine.nbytes or count(routine.lines), ROUTINE_ALIGNMENT)
+    return _padded(count(routine.lines), ROUTINE_ALIGNMENT)
 
 
 def routine_stack_bytes(routine: Routine) -> int:

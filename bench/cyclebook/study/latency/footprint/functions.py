@@ -14,8 +14,9 @@ from cyclebook.study.latency.footprint.counted import routine_stack_bytes
 Traits = dict[str, int]
 
 # Parameters whose value changes the code only by being zero or not.
-VALUES = "multiplier", "shift", "zero", "scale", "factor", "offset", "from", "to", "pitch"
+VALUES = "multiplier", "shift", "zero", "scale", "factor", "offset", "from", "to", "_pitch", "pivot"
 LOOPS = "count", "classes", "rows", "columns", "depth", "first", "middle", "second", "channels"
+LOOPS += "pixels", "tile", "row_values"
 CALLER_BYTES, CALL_BYTES, ADDRESS_BYTES = 8, 4, 3
 
 
@@ -88,10 +89,11 @@ def _traits(call: Call) -> Traits:
             traits[name] = int(0 < abs(value) < 127) + 2 * (value == 0)
         else:
             traits[name] = int(value != 0 if name.endswith(VALUES) or "step" in name else value)
-    loops = {name: int(value) for name, value in p.items() if name.startswith(LOOPS)}
+    loops = {name: int(value) for name, value in p.items() if name.rstrip("01234") in LOOPS}
     if "kernel_h" in p:
         more, loops = _window_traits(p)
         traits |= more
+        loops |= {"pitch": int(p["pitch"])} if "pitch" in p else {}
     elif "run" in p:
         loops = {"units": int(p["run"] // p.get("unit", 1))} | loops
     for name, trips in loops.items():
