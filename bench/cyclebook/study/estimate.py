@@ -1,5 +1,6 @@
 """What a model would cost on a board: its compiled program, priced by the board's latency table, with no build."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import cache
@@ -110,10 +111,10 @@ def _classical_footprint(program: Program) -> Footprint:
 
 def _network_cycles(program: Program, table: LatencyTable) -> tuple[list[int], list[str]]:
     """By step, and why they may not hold."""
-    work, prices = work_by_step(program), table.file.by_kernel
-    cycles = [round(sum(_cycles(piece, table) for piece in pieces)) for pieces in work]
+    priced = [[(piece, _cycles(piece, table)) for piece in pieces] for pieces in work_by_step(program)]
+    cycles = [round(sum(n for _, n in pieces)) for pieces in priced]
     cycles[0] += table.file.call_cycles
-    return cycles, [*table.doubts, *_outside(program, work, cycles, prices)]
+    return cycles, [*table.doubts, *_outside(program, priced, table.file.by_kernel)]
 
 
 def _cycles(piece: Piece, table: LatencyTable) -> float:
@@ -122,18 +123,22 @@ def _cycles(piece: Piece, table: LatencyTable) -> float:
     return piece.guess * (SOFT_FLOAT_SLOWDOWN if table.board.fpu == "none" and "float" in piece.kind else 1)
 
 
-def _outside(
-    program: Program, work: list[list[Piece]], cycles: list[int], prices: PriceList
-) -> Iterator[str]:
-    name = program.graph.name
+def _outside(program: Program, priced: list[list[tuple[Piece, float]]], prices: PriceList) -> Iterator[str]:
+    name, total = program.graph.name, max(sum(n for pieces in priced for _, n in pieces), 1)
     if program.goal == "size":
         yield f"{name} is compiled for size, and the table was measured on code for speed. {RUN_IT}"
-    reasons = (next(filter(None, map(prices.beyond, pieces)), None) for pieces in work)
-    found = [
-        (n, f"'{step.layer.name}': {why}")
-        for n, step, why in zip(cycles, program.steps, reasons, strict=True)
-        if why
-    ]
-    if (share := sum(n for n, _ in found) / max(sum(cycles), 1)) >= NEGLIGIBLE:
-        named = "; ".join(text for _, text in sorted(found, reverse=True)[:MOST_NAMED])
+    found, skipping = Counter[str](), 0.0
+    for step, pieces in zip(program.steps, priced, strict=True):
+        # Each call is two pieces: its own work, and what any kernel pays for.
+        for (piece, own), (_, common) in zip(pieces[::2], pieces[1::2], strict=True):
+            skipping += own * ("products after ReLU" in piece.terms)
+            if why := prices.beyond(piece):
+                found[f"'{step.layer.name}': {why}"] += round(own + common)
+    if (share := found.total() / total) >= NEGLIGIBLE:
+        named = "; ".join(text for text, _ in found.most_common(MOST_NAMED))
         yield f"{share:.0%} of {name}'s cycles are in layers outside the table's range ({named}). {RUN_IT}"
+    if skipping > total / 4:
+        yield (
+            f"With no FPU, {name}'s layers skip the zeros that a ReLU leaves, so it may take as little as half "
+            f"of these cycles. {RUN_IT}"
+        )

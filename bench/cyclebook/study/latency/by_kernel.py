@@ -15,6 +15,7 @@ from cyclebook.toolchain.layout import CODE_BYTES_PER_KERNEL, estimate_code_byte
 VARIANTS = "kind", "curve", "averages", "out_type"
 # What else shares the cache with a routine is not known, so a few guesses at its bytes are priced.
 MARGINS = 0, 24, 96
+SKIPS_ZEROS = "conv_float_m0"  # so its cycles depend on the data
 ANY = "any kernel"  # the kind of the terms that cost the same everywhere, and so are measured best
 
 
@@ -37,8 +38,9 @@ class _Pricing:
         guess = expected_cycles([call], self.tuning)
         in_c = guess - call.waits - call.scheduled
         terms, sizes = _own_terms(call, in_c, self.caches)
-        if call.kernel == "conv_float_m0" and self.follows_relu:  # it skips the inputs that are zero
-            terms = {f"{name} after ReLU": n for name, n in terms.items()}
+        if call.kernel == SKIPS_ZEROS:
+            del terms["work"]
+            terms["products after ReLU" if self.follows_relu else "products"] = terms.pop("products")
         self.follows_relu = call.params.get("low") == 0
         if self.tuning.goal == "size":  # its loops are not unrolled, which adds to the price of each turn
             terms |= {f"rolled {name}": n for name, n in terms.items() if not name.startswith(WAITS)}

@@ -15,6 +15,7 @@ from cyclebook.study.latency.counts import (
     coverage,
     float_terms,
     gathering_terms,
+    live_taps,
     looping_terms,
     window_sizes,
 )
@@ -37,7 +38,7 @@ def caches_of(nodes: list[Node], precision: str, board: Board) -> Caches:
         elif not _is_free(node):
             constants += TABLE_BYTES * isinstance(node.op, ops.Curve | ops.Softmax)
             code += OTHER_CODE_BYTES
-        largest = max(largest, values)
+        largest = max(largest, values * (1 + _is_sum(node)))
     # An output overwrites most of its input.
     return caches_for(board, constants, code, 1.15 * largest * VALUE_BYTES[precision])
 
@@ -57,6 +58,11 @@ def work_by_node(nodes: list[Node], precision: str, caches: Caches) -> Iterator[
         terms["layer"], terms["cold layer"], terms["cold work"] = 1, cold, cold * node.macs
         terms["cold outputs"], terms["far outputs"] = cold * terms["outputs"], caches.far * terms["outputs"]
         yield Piece(f"{kind} {dtype}", terms, sizes, 0, weights, weights > 0, caches.far)
+
+
+def _is_sum(node: Node) -> bool:
+    """Of two whole tensors, which are then alive together."""
+    return isinstance(node.op, ops.Combine) and node.inputs[0].shape == node.inputs[1].shape
 
 
 def _is_absorbed(op: ops.Op) -> TypeGuard[ops.Pool]:
@@ -83,7 +89,7 @@ def _other(node: Node) -> Piece:
         if _is_absorbed(op) and isinstance(node.inputs[0].op, Conv):
             kind = "pool after conv"
     elif isinstance(op, ops.Mean | ops.Product):
-        terms["steps"] = node.macs or math.prod(x)
+        terms["steps"], terms["second"] = node.macs or math.prod(x), math.prod(node.inputs[-1].shape)
     elif isinstance(op, ops.Curve):
         kind, terms["steep"] = "curve", outputs * (op.activation in ("sigmoid", "tanh"))
     elif isinstance(op, ops.Combine):
@@ -178,27 +184,48 @@ def _convolution(
     steps = -(-taps * depth // groups // 4)
     outputs, all_steps = pixels * channels, pixels * channels * steps
     terms: Terms = {"outputs": outputs, "steps": all_steps, "cold steps": caches.cold_code * min(steps, 30)}
-    if pixels == taps == groups == 1:
-        return "dense", terms | {"inputs": depth}
+    live = live_taps(rows) * live_taps(columns) / taps  # some kernels drop the others
+    if pixels == groups == 1:
+        terms |= {"inputs": depth * taps, "live steps": all_steps * live}
+        return "dense", terms | {"long steps": all_steps * (steps > 512)}
     # About the memory that the compiler would let it take.
-    room = max(1.125 * caches.arena_bytes - max(rows.size * columns.size * depth, outputs), 4096)
+    room = max(1.125 * caches.arena_bytes, caches.arena_bytes + 2048) - max(
+        rows.size * columns.size * depth, outputs
+    )
     tiles, weights = -(-pixels // 4), 4 * steps * channels
     missed = (tiles - 1) * caches.missed(weights + CHANNEL_BYTES * channels)
     terms |= gathering_terms(rows, columns, depth, groups)
     terms |= {
         "tiles": tiles * channels,
         "tile steps": tiles * channels * steps,
+        "live tile steps": tiles * channels * steps * live,
         "pair steps": pixels * steps * -(-channels // groups // 2) * groups,
         "missed weights": missed * weights,
         "missed channels": missed * channels,
         "long steps": all_steps * (steps > 64),
-        "narrow steps": all_steps * (steps > 256 and room < 32 * steps),
+        "narrow steps": all_steps * (steps > 256 and max(room, 4096) < 32 * steps),
         "far inputs": caches.far * rows.size * columns.size * depth,
     }
     plain = (
         rows.kernel == columns.kernel == 3
         and rows.stride == columns.stride == columns.dilation == groups == 1
     )
-    if plain and pixels >= 128 and 8 <= depth <= 128 and 192 * depth + columns.out * channels <= room:
-        return "Winograd conv", terms
+    if plain and (more := _winograd(rows, columns, depth, channels, room)):
+        return "Winograd conv", terms | more
     return "grouped conv" if groups > 1 else "pointwise conv" if taps == 1 else "conv", terms
+
+
+def _winograd(rows: Side, columns: Side, depth: int, channels: int, room: float) -> Terms:
+    """Nothing, if the compiler would probably not choose it. It takes 2 x 2 blocks of outputs in batches of four."""
+    pixels, blocks = rows.out * columns.out, -(-rows.out // 2) * -(-columns.out // 2)
+    if not (8 <= depth <= 128 and min(rows.out, columns.out) > 1):
+        return {}
+    batches, batch_bytes, taken = -(-blocks // 4), 128 * depth + 512, 16 * depth + columns.out * channels
+    terms: Terms = {"block steps": batches * channels * depth, "block inputs": blocks * depth}
+    if pixels >= 128 and taken + batch_bytes <= max(room, 4096):
+        return terms
+    # Otherwise it transforms the weights anew, for each round of as many batches as there is room for.
+    held = (room - taken - 64 * depth) // batch_bytes
+    rounds = -(-batches // held) if held > 0 else math.inf
+    pays = depth > 8 and 64 * batches + 45 * rounds < 7 * pixels
+    return terms | {"transformed": rounds * channels * depth} if pays else {}

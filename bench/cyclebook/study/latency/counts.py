@@ -29,6 +29,15 @@ def coverage(side: Side) -> tuple[int, int]:
     )
 
 
+@cache
+def live_taps(side: Side) -> int:
+    """Those that lie on the image in some window."""
+    one_tap = (
+        side._replace(kernel=1, before=side.before - tap * side.dilation) for tap in range(side.kernel)
+    )
+    return sum(coverage(each)[1] > 0 for each in one_tap)
+
+
 def window_sizes(rows: Side, columns: Side, depth: int, channels: int) -> dict[str, int]:
     return {
         "taps": rows.kernel * columns.kernel,

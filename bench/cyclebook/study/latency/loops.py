@@ -14,7 +14,7 @@ BY_VECTORS = "dense_m0", "conv_hybrid_m0"
 
 def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: int, caches: Caches) -> Terms:
     """For one image."""
-    p, pixels = call.params, rows.out * columns.out
+    p, pixels, taps = call.params, rows.out * columns.out, rows.kernel * columns.kernel
     groups, inputs, outputs = int(p.get("groups", depth)), rows.size * columns.size * depth, pixels * channels
     weights = sum(array.nbytes for array in constants_of(call))
     terms: Terms = {"inputs": inputs, "outputs": outputs, "far inputs": caches.far * inputs}
@@ -31,19 +31,19 @@ def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: in
     if call.kernel == "depthwise_m0":
         return terms | _plane_terms(rows, int(p["band"]), int(p["pitch"]), inputs, channels, caches)
     if call.kernel in GATHERING:
-        terms["tile steps"] = (
-            -(-pixels // 4) * -(-rows.kernel * columns.kernel * depth // groups // 4) * channels
-        )
+        terms["tile steps"] = -(-pixels // 4) * -(-taps * depth // groups // 4) * channels
         return terms | gathering_terms(rows, columns, depth * (1 + (p["in_type"] == Type.INT16)), groups)
     if call.kernel == "depthwise_planes":
         band, pitch = call.arguments["band"], call.arguments["pitch"]
         assert isinstance(band, int) and isinstance(pitch, int)
+        terms |= {"products": outputs * taps, "taps": -(-rows.out // band) * channels * taps}
         return terms | _plane_terms(rows, band, pitch, inputs, channels, caches)
     terms |= looping_terms(rows, columns, depth // groups, channels) | {"pixels": pixels}
     if "averages" not in p:
         return terms | {"missed weights": pixels * weights * caches.missed(weights)}
     # A window in the padding has a count of its own to divide by.
     terms["divisions"] = outputs * p["averages"] * (terms["tested taps"] > 0)
+    terms["uneven divisions"] = outputs * p["averages"] * (taps.bit_count() > 1)
     return terms | {f"{name} averages={p['averages']}": terms[name] for name in ("outputs", "taps")}
 
 

@@ -59,6 +59,7 @@ def _largest() -> Iterator[Node]:
     )
     yield blocks.inverted_residual(start(100, 90, 3).conv(8, 3), 8, 7, 2, 1).depthwise(3, dilation=2).mean()
     yield start(2, 2, 1280).depthwise(3).conv(48).conv(1280).mean().dense(200).softmax()
+    yield start(16000).dense(12).softmax()
     yield start(3600).dense(96, activation="relu").dense(1000).softmax()
     yield blocks.squeeze_excite(start(40, 40, 8).conv(32, activation="hard_swish")).activate("swish").mean()
     yield blocks.attention(blocks.attention(start(72, 24)), 3)

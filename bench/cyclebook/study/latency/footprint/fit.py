@@ -21,6 +21,7 @@ from cyclebook.toolchain.firmware import Firmware
 FOLDS = 4
 FEWEST_TREES, MOST_TREES, SAMPLES_PER_TREE = 12, 60, 6
 FRAME_LEAVES = 48
+HEADROOM = 1.25  # over the worst miss seen
 LEAST_ERROR = 4  # in usual errors: a few networks may all be predicted well by luck
 
 
@@ -69,7 +70,10 @@ def fit_footprints(builds: Sequence[Built]) -> Footprints:
         code_errors.append(abs(code - built.code_bytes) / usual)
         if built.stack_bytes is not None:
             stack_errors.append(abs(fitted.stack(built.functions, built.has_thumb2) - built.stack_bytes))
-    worst = {"code_error": round(max(LEAST_ERROR, *code_errors), 1), "stack_error": max(stack_errors)}
+    worst = {
+        "code_error": round(HEADROOM * max(LEAST_ERROR, *code_errors), 1),
+        "stack_error": max(stack_errors),
+    }
     return _with_errors(_fit(samples, library), errors).model_copy(update=worst)
 
 

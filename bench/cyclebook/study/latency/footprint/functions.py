@@ -17,6 +17,7 @@ Traits = dict[str, int]
 VALUES = "multiplier", "shift", "zero", "scale", "factor", "offset", "from", "to", "_pitch", "pivot"
 LOOPS = "count", "classes", "rows", "columns", "depth", "first", "middle", "second", "channels"
 LOOPS += "pixels", "tile", "row_values"
+SHORT_ROW = 6  # pixels, which the compiler may unroll whole
 CALLER_BYTES, CALL_BYTES, ADDRESS_BYTES = 8, 4, 3
 
 
@@ -130,4 +131,5 @@ def _window_traits(p: Params) -> tuple[Traits, Traits]:
     shape |= {"pixel work": taps * depth * channels, "row work": taps * depth * channels * columns.out}
     shape |= {"gathered": words * min(rows.kernel, 3) * paths, "lanes": lanes, "lane taps": lanes * taps}
     blocks = columns.out // int(p.get("pooled_w", 1))
+    shape["row gathered"] = shape["gathered"] * (blocks if blocks <= SHORT_ROW else 1)
     return shape, {"depth": depth, "run": run, "outputs": channels, "blocks": blocks, "down": rows.out}

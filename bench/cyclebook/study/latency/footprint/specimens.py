@@ -35,7 +35,9 @@ class _Specimen(Draws):
     def branch(self) -> Node:
         while True:
             with suppress(BadInput):
-                end = self.one_of((4, self.on_image), (2, self.on_sequence), (2, self.on_vector))
+                end = self.one_of(
+                    (8, self.on_image), (1, self.pointwise), (4, self.on_sequence), (4, self.on_vector)
+                )
                 network = Network(end)
                 values = max(math.prod(node.shape) for node in network.nodes)
                 if values <= MOST_VALUES and network.params <= MOST_PARAMS:
@@ -45,6 +47,10 @@ class _Specimen(Draws):
         rows = self.size(2, 48)
         x = start(rows, rows if self.chance(0.6) else self.size(2, 40), self.depth())
         return self.layer(x, self.pick(1, 1, 3, 3, 3, 3, 5, 2))
+
+    def pointwise(self) -> Node:
+        """On the narrow, deep images at the end of a network."""
+        return start(self.size(2, 25), self.random.randint(2, 8), 16 + self.channels(128)).conv(8)
 
     def on_sequence(self) -> Node:
         x = start(self.size(3, 250), self.depth())
