@@ -104,4 +104,4 @@ def other_terms(call: Call, caches: Caches) -> Terms:
         case "depthwise_dsp":  # it visits a band once for each channel
             band = p["from_step"] + p["to_step"]
             return {"far misses": caches.far * turns * band * caches.missed(band)}
-    return {"turns": turns * p.get("rows", 1)}
+    return {"turns": turns * p.get("rows", 1), "runs": turns / max(p.get("run", p.get("count0", turns)), 1)}
