@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from branching import OneScale, draw_branching, halves, joined, resized, right_on_the_host
+from branching import OneScale, draw_branching, halves, joined, resized, right_on_the_host, shuffled
 from cyclebook import Network, blocks, concat, start
 from cyclebook.board.catalog import load_board
 from cyclebook.compiler.fuse import Fusing
@@ -57,7 +57,20 @@ def windows_on_halves(x):
     return concat(first.conv(8, 3, 2), second.conv(6, 5, 2))
 
 
-BLOCKS = mixed_kernels, reduction, ghost, dense_block, two_shuffle_units, cross_stage, windows_on_halves
+def grouped_unit(x):
+    return x.conv(18).conv(27, groups=3).shuffle(3).depthwise(3).conv(12, groups=3)
+
+
+BLOCKS = (
+    grouped_unit,
+    mixed_kernels,
+    reduction,
+    ghost,
+    dense_block,
+    two_shuffle_units,
+    cross_stage,
+    windows_on_halves,
+)
 
 
 def around(tmp_path, *blocks, precision="int8"):
@@ -103,6 +116,28 @@ def test_winograd_reads_a_part(fast, block, kernel, tmp_path):
     run = fast.run(model, L4R5)
     kernels = {layer.kernel for layer in run.layers}
     assert (run.verified, kernel in kernels, "copy" in kernels) == ("exact", True, False)
+
+
+@pytest.mark.parametrize(
+    ("board", "toolchain", "dtype", "half"),
+    [(L4R5, "gcc", "int8", 28), (H743, "zig", "uint8", 59), (U575, "zig", "int8", 38)],
+)
+def test_a_long_stage_of_shuffle_units_gathers_its_runs(
+    fast, board, toolchain, dtype, half, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Fusing, "with_fewer_copies", lambda *_: ())  # its rivals, which can be quicker
+    network = OneScale(half, dtype)
+    network.dice = lambda first, *_: first
+    x = network.conv(
+        network.pool("MAX_POOL_2D", network.input((1, 70, 50, 12)), (10, 10), (10, 10)), 2 * half
+    )
+    for _ in range(6):
+        kept, branch = halves(network, x)
+        x = shuffled(network, joined(network, kept, network.conv(network.conv(branch, 9), half)))
+    run = fast.run(network.save(tmp_path / "m.tflite", network.conv(x, 5)), board, toolchain=toolchain)
+    kernels = [layer.kernel for layer in run.layers]
+    assert run.verified == "exact"
+    assert kernels.count("conv_runs_dsp") >= 5
 
 
 def each_on_a_half(network, x):

@@ -10,6 +10,7 @@ from cyclebook.compiler.passes.flow import Flow
 from cyclebook.compiler.passes.homes import Freedom
 from cyclebook.compiler.passes.housing import Housing, Shared
 from cyclebook.compiler.passes.lanes import Join, join_directly
+from cyclebook.compiler.passes.runs import gather_runs
 from cyclebook.compiler.strides import can_stride, strides_for_free
 from cyclebook.compiler.tuning import Goal, Tuning
 from cyclebook.model.graph import Operation
@@ -55,13 +56,16 @@ class Fusing:
         housings = (Housing(self._joined(keep_splits), strides_for_free) for keep_splits in (False, True))
         return self._best(housings, Freedom.OWN_PARTS, lambda _: peak, plain)
 
-    def with_fewer_copies(self, allowances: Callable[[], Mapping[int, int]]) -> Iterator[Way]:
-        """Within the cautious way's peak or what `allowances` gives each layer: first the larger, then each."""
+    def with_fewer_copies(
+        self, allowances: Callable[[], Mapping[int, int]], most_bytes: int
+    ) -> Iterator[Way]:
+        """First within `most_bytes`, and then what `allowances` gives each layer or the cautious way's peak."""
         if self._joined(False) is self.flow or not self.cautious.copying:
             return
         housing = cache(lambda keep_splits: Housing(self._joined(keep_splits), can_stride))
         peak, allowed, tried = max(self.cautious.needs.values()), allowances(), {self.cautious.copying}
         for freedom, ceiling in (
+            (Freedom.ANY, lambda _: most_bytes),
             (Freedom.ANY, lambda operation: max(peak, allowed[operation.layer])),
             (Freedom.ANY, lambda operation: allowed[operation.layer]),
             (Freedom.ANY, lambda _: peak),
@@ -71,6 +75,17 @@ class Fusing:
             if way.copying not in tried:
                 tried.add(way.copying)
                 yield way
+
+    def with_runs_gathered(self, rival: Way, most_bytes: int) -> Way | None:
+        """Some joins are never built, and all that they take from stays alive instead."""
+        if not rival.copying or self.tuning.core == "m0plus" or self.tuning.goal != "speed":
+            return None
+        joined = self._joined(False)
+        if not (changes := gather_runs(joined)):
+            return None
+        housing = Housing(joined.rewritten(changes), can_stride)
+        way = self._best(iter([housing]), Freedom.ANY, lambda _: most_bytes, rival)
+        return None if way is rival else way
 
     def _best(self, housings: Iterator[Housing], most: Freedom, ceiling: Ceiling, best: Way) -> Way:
         """Wherever a way needs too much, some joins lose freedom. The next housing is tried only then."""

@@ -1,6 +1,7 @@
 """Fuses a model's operations, chooses their kernels and places their buffers, keeping the best of a few ways."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -66,13 +67,22 @@ def planned(flow: Flow, tuning: Tuning) -> Planned:
 def _with_fewest_copies(fusing: Fusing, tuning: Tuning) -> tuple[Way, Planned]:
     """Fewer are welcome only if they leave the arena no larger, and the whole quicker."""
     cautious = _with_kernels(fusing.cautious.flow, tuning)
-    best = cautious.staged(tuning)
-    for bolder in fusing.with_fewer_copies(cautious.allowances):
-        for ceiling in _ceilings(bolder, cautious.memory, tuning):
-            other = _with_kernels(bolder.flow, tuning, ceiling, cautious.memory.arena_bytes)
-            if found := other.staged_within(tuning, cautious.memory.arena_bytes, best.cycles(tuning) - 1):
-                return bolder, found
-    return fusing.cautious, best
+    best = fusing.cautious, cautious.staged(tuning)
+    bolder = fusing.with_fewer_copies(cautious.allowances, cautious.memory.arena_bytes)
+    best = _first_quicker(bolder, best, cautious.memory, tuning)
+    gathered = fusing.with_runs_gathered(best[0], best[1].memory.arena_bytes)
+    return _first_quicker([gathered], best, best[1].memory, tuning) if gathered else best
+
+
+def _first_quicker(
+    ways: Iterable[Way], best: tuple[Way, Planned], memory: MemoryPlan, tuning: Tuning
+) -> tuple[Way, Planned]:
+    for way in ways:
+        for ceiling in _ceilings(way, memory, tuning):
+            other = _with_kernels(way.flow, tuning, ceiling, memory.arena_bytes)
+            if found := other.staged_within(tuning, memory.arena_bytes, best[1].cycles(tuning) - 1):
+                return way, found
+    return best
 
 
 def _ceilings(way: Way, rival: MemoryPlan, tuning: Tuning) -> list[int]:

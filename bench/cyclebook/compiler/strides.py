@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cyclebook.compiler.dsp.winograd import ALWAYS_SPARE_BYTES
 from cyclebook.compiler.kernels import expected_cycles, fastest
+from cyclebook.compiler.passes.runs import FromRuns
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call
 from cyclebook.model.graph import Operation
@@ -29,6 +30,8 @@ def quickest(
     operation: Operation, tuning: Tuning, room: int, shared: bool = False, overlaps: bool = True
 ) -> list[Call]:
     """`overlaps` says whether its output may lie over its input."""
+    if isinstance(operation, FromRuns):
+        return _from_runs(operation, tuning, room, shared)
     chosen = fastest(operation, tuning, room, shared) or operation.lower()
     if not isinstance(operation, Convolution) or not operation.has_shares:
         return chosen
@@ -37,6 +40,15 @@ def quickest(
         chosen = min(variants, key=lambda calls: expected_cycles(calls, tuning))
     ends = {"input": operation.source.of(operation.input), "output": operation.target.of(operation.output)}
     return [call.given(**ends) for call in chosen]
+
+
+def _from_runs(operation: FromRuns, tuning: Tuning, room: int, shared: bool) -> list[Call]:
+    """`room` leaves out the join, which the portable kernel has to build."""
+    conv, more = operation.as_gathered, operation.join.output.nbytes
+    calls = fastest(conv, tuning, room + more, shared) or []
+    if [call.kernel for call in calls] == ["conv_dsp"]:
+        return [operation.gathering(calls[0], tuning)]
+    return operation.after_copying(quickest(operation.conv, tuning, room, shared))
 
 
 def _apart(conv: Convolution, tuning: Tuning, room: int, shared: bool) -> Iterator[list[Call]]:

@@ -72,9 +72,10 @@ def join_directly(flow: Flow, keep_splits: bool) -> Flow:
             join if join and (skips_a_copy or len(join.runs) <= len(operation.pieces)) else operation
         )
         groups = np.arange(len(found)) * _groups_after(flow, output, len(found)) // len(found)
-        order = np.lexsort(
-            np.array([[c for _, c in found], [sources.index(each) for each, _ in found], groups])
-        )
+        keys = np.array([[c for _, c in found], [sources.index(each) for each, _ in found], groups])
+        order = np.lexsort(keys[:2])
+        if groups.any() and reading_in_order(flow, output, output, order, moves_aside=True) is None:
+            order = np.lexsort(keys)
         tidy = output
         if (np.diff(order) < 0).any():
             tidy = reordered(output, order)
@@ -157,14 +158,16 @@ def reading_in_order(
             if further is None:
                 return None
             changes |= further
-        elif isinstance(reader, Convolution) and (filters := _filters_for(reader, order)) is not None:
-            changes[reader] = replace(reader, inputs=[new], weights=replace(reader.weights, filters=filters))
+        elif isinstance(reader, Convolution) and (
+            conv := _in_groups(reader, order) or _across_groups(reader, order)
+        ):
+            changes[reader] = replace(conv, inputs=[new])
         else:
             return None
     return None if old in flow.outputs else changes
 
 
-def _filters_for(conv: Convolution, order: Array) -> Array | None:
+def _in_groups(conv: Convolution, order: Array) -> Convolution | None:
     """For inputs in that order, if each stays in its group. Sums of floats would round otherwise."""
     filters, (repeats, rest) = conv.weights.filters, divmod(conv.in_channels, len(order))
     if rest or conv.input.is_float:
@@ -174,7 +177,29 @@ def _filters_for(conv: Convolution, order: Array) -> Array | None:
     if (groups != np.arange(conv.groups)[:, None]).any():
         return None
     parts = zip(np.split(filters, conv.groups), within, strict=True)
-    return np.concatenate([part[..., taken] for part, taken in parts])
+    moved = np.concatenate([part[..., taken] for part, taken in parts])
+    return replace(conv, weights=replace(conv.weights, filters=moved))
+
+
+def _across_groups(conv: Convolution, order: Array) -> Convolution | None:
+    """The same for a grouped 1 x 1 layer whose groups take equal runs in turn, as they do from a shuffle.
+
+    Each turn is then a pixel of a wider image, and the layer's window spans the turns.
+    """
+    window, filters = conv.window, conv.weights.filters
+    groups, within = np.divmod(order, filters.shape[3])
+    if conv.input.is_float or conv.in_channels != len(order) or window.taps > 1 or window.is_padded:
+        return None
+    run = int((groups != groups[0]).argmax())
+    if not run or conv.pool_taps > 1 or (groups != np.arange(len(order)) // run % conv.groups).any():
+        return None
+    turns = filters.shape[3] // run
+    parts = enumerate(np.split(filters, conv.groups))
+    moved = np.concatenate([part[..., within[groups == n]] for n, part in parts])
+    size, stride = ((pair[0], pair[1] * turns) for pair in (window.size, window.stride))
+    wider = replace(window, size=size, kernel=(1, turns), stride=stride, dilation=(1, 1))
+    weights = replace(conv.weights, filters=moved.reshape(-1, 1, turns, run))
+    return replace(conv, window=wider, in_channels=conv.groups * run, weights=weights)
 
 
 def _groups_after(flow: Flow, tensor: Tensor, channels: int) -> int:
