@@ -18,6 +18,7 @@ from cyclebook.model.graph import Operation
 from cyclebook.model.operators.convolution import Convolution
 
 FEW_CHANNELS = 2  # of the output, up to which gathering a window takes longer than using it
+CACHE_SLACK = 24  # bytes, since a loop seldom starts where a line does
 THIN_GROUPS = 32  # input channels, up to which zeros between the groups are worth trying
 
 
@@ -78,7 +79,8 @@ def sharing_weights(operations: list[Operation]) -> set[Operation]:
 def _fetching(call: Call, tuning: Tuning) -> int:
     """Code has to come from flash too: again and again, if a loop is too long for the cache."""
     routines = [each for each in call.arguments.values() if isinstance(each, Routine)]
-    again = max((each.refetched(tuning.code_cache_bytes) / each.instructions for each in routines), default=0)
+    cached = tuning.code_cache_bytes - CACHE_SLACK
+    again = max((each.refetched(cached) / each.instructions for each in routines), default=0)
     return FETCH_CYCLES * sum(len(each.lines) for each in routines) + tuning.refetching(
         again * call.instructions
     )

@@ -29,7 +29,8 @@ CB_INLINE int32_t cb_half_up_m0(int32_t value, int32_t bits, int32_t plus)
 }
 
 /* All that needs only one of the two inputs. */
-CB_INLINE int32_t cb_term_m0(const cb_binary_params *p, const int8_t *row, int32_t at, int32_t zero, struct cb_factor_m0 by)
+CB_INLINE int32_t cb_term_m0(const cb_binary_params *p, const int8_t *row, int32_t at, int32_t zero,
+                             struct cb_factor_m0 by)
 {
     const int32_t value = (int32_t)cb_signed(row, p->type, (uint32_t)at) + (p->type == CB_UINT8) * 128 - zero;
     if (p->kind == CB_MUL || p->kind == CB_PRELU)
@@ -51,18 +52,22 @@ CB_INLINE void cb_row_m0(const cb_binary_params *p, const int8_t *a, const int8_
 {
     const int32_t size = cb_size(p->type), multiplier = cb_near(p->out_multiplier);
     const int is_free = p->low == cb_lowest(p->type) && p->high - p->low == (1 << 8 * size) - 1;
-    const struct cb_factor_m0 a_by = cb_factor_m0(p->a_multiplier, p->a_shift), b_by = cb_factor_m0(p->b_multiplier, p->b_shift);
+    const struct cb_factor_m0 a_by = cb_factor_m0(p->a_multiplier, p->a_shift);
+    const struct cb_factor_m0 b_by = cb_factor_m0(p->b_multiplier, p->b_shift);
     const int32_t held_a = p->a_step0 ? 0 : cb_term_m0(p, a, 0, p->a_zero, a_by);
     const int32_t held_b = p->b_step0 ? 0 : cb_term_m0(p, b, 0, p->b_zero, b_by);
-    CB_UNROLL(1) for (int32_t at = 0, end = cb_near(p->count0 * size); at != end; at = (int32_t)cb_opaque((uint32_t)(at + size))) {
+    const int32_t end = cb_near(p->count0 * size);
+    CB_UNROLL(1) for (int32_t at = 0; at != end; at = (int32_t)cb_opaque((uint32_t)(at + size))) {
         const int32_t x = p->a_step0 ? cb_term_m0(p, a, at * p->a_step0, p->a_zero, a_by) : held_a;
         const int32_t y = p->b_step0 ? cb_term_m0(p, b, at * p->b_step0, p->b_zero, b_by) : held_b;
-        const int32_t value = p->kind == CB_PRELU && x >= 0 ? cb_rescale(x, p->a_multiplier, p->a_shift)
-                                                            : cb_shrink(cb_combined_m0(p->kind, x, y), multiplier, -p->out_shift);
+        const int32_t value = p->kind == CB_PRELU && x >= 0
+                                  ? cb_rescale(x, p->a_multiplier, p->a_shift)
+                                  : cb_shrink(cb_combined_m0(p->kind, x, y), multiplier, -p->out_shift);
         if (is_free)
             cb_put_saturated_m0(output + at * p->out_step0, p->type, value + p->out_zero);
         else
-            cb_put(output + at * p->out_step0, p->type, 0, cb_clamp_m0(value + p->out_zero, (int32_t)p->low, (int32_t)p->high));
+            cb_put(output + at * p->out_step0, p->type, 0,
+                   cb_clamp_m0(value + p->out_zero, (int32_t)p->low, (int32_t)p->high));
     }
 }
 

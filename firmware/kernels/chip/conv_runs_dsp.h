@@ -11,7 +11,8 @@ typedef struct {
 } cb_conv_runs_dsp_params;
 
 /* As cb_gather_runs does, it takes the whole fours of each run first. */
-CB_INLINE cb_word *cb_gather_fours(struct cb_gathering how, const int8_t *run, int32_t at, int32_t length, cb_word *patch)
+CB_INLINE cb_word *cb_gather_fours(struct cb_gathering how, const int8_t *run, int32_t at, int32_t length,
+                                   cb_word *patch)
 {
     if (length >= 4)
         cb_gather_runs(how, run + at, 1, 0, 1, 0, length & ~3, patch);
@@ -24,7 +25,8 @@ struct cb_leftovers {
     cb_word *patch;
 };
 
-CB_INLINE void cb_gather_rest(struct cb_gathering how, const int8_t *run, int32_t at, int32_t length, struct cb_leftovers *rest)
+CB_INLINE void cb_gather_rest(struct cb_gathering how, const int8_t *run, int32_t at, int32_t length,
+                              struct cb_leftovers *rest)
 {
     CB_UNROLL(3) for (int32_t i = length & ~3; i < length; i++) {
         const int32_t place = rest->taken++ % 4, is_last = rest->taken == rest->total;
@@ -36,7 +38,8 @@ CB_INLINE void cb_gather_rest(struct cb_gathering how, const int8_t *run, int32_
 
 #define CB_EACH_RUN(step) step(0) step(1) step(2) step(3) step(4) step(5) step(6) step(7)
 #define CB_COUNT_REST(n) +p->length##n % 4
-#define CB_TAKE_FOURS(n) rest.patch = cb_gather_fours(how, (const int8_t *)run##n, pixel * p->pitch##n, p->length##n, rest.patch);
+#define CB_TAKE_FOURS(n) \
+    rest.patch = cb_gather_fours(how, (const int8_t *)run##n, pixel * p->pitch##n, p->length##n, rest.patch);
 #define CB_TAKE_REST(n) cb_gather_rest(how, (const int8_t *)run##n, pixel * p->pitch##n, p->length##n, &rest);
 
 CB_KERNEL void cb_conv_runs_dsp(const cb_conv_runs_dsp_params *p, const void *run0, const void *run1, const void *run2,

@@ -1,4 +1,4 @@
-/* Cyclebook kernels: between float and integers of up to 16 bits, in integer arithmetic. The scale is of an ordinary size. */
+/* Cyclebook kernels: between float and integers of up to 16 bits, in integer arithmetic, for ordinary scales. */
 #ifndef CB_CONVERT_M0_H
 #define CB_CONVERT_M0_H
 
@@ -12,7 +12,7 @@ typedef struct {
 
 enum { CB_FINE_BITS = 12 };
 
-/* Multiplies by the inverse. That differs a little from dividing: where it could round otherwise, the division decides. */
+/* Multiplies by the inverse. Where that could round otherwise than dividing does, the division decides. */
 CB_INLINE void cb_quantize_m0(const cb_convert_m0_params *p, uint32_t by_high, uint32_t by_low, const cb_word *input,
                               void *output)
 {
@@ -53,7 +53,8 @@ CB_KERNEL void cb_convert_m0(const cb_convert_m0_params *p, const void *input, v
         CB_UNROLL(1) for (int32_t i = 0; i < p->run; i++) {
             const int32_t from = n * p->in_pitch + i, to = n * p->out_pitch + i;
             if (p->in_type == CB_FLOAT32)
-                cb_quantize_m0(p, high, low, (const cb_word *)input + from, (int8_t *)output + to * cb_size(p->out_type));
+                cb_quantize_m0(p, high, low, (const cb_word *)input + from,
+                               (int8_t *)output + to * cb_size(p->out_type));
             else
                 ((cb_word *)output)[to] = cb_dequantized_m0(p, high, low, cb_get(input, p->in_type, from) - p->in_zero);
         }
