@@ -210,6 +210,7 @@ def test_the_harness_leaves_its_names_to_the_user(tmp_path, fast):
         (SVR(gamma=0.001, epsilon=4), "m2cgen", M0, "zig"),
     ],
 )
+@np.errstate()  # importing emlearn makes every later underflow an error
 def test_what_emlearn_and_m2cgen_export(tmp_path, fast, monkeypatch, estimator, way, board, toolchain):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from exporters import exporters
