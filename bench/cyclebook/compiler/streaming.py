@@ -5,21 +5,18 @@ needs its newest columns computed, and those at either end that padding reaches.
 later layer wants them. Columns that no later layer wants are not computed.
 """
 
-import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cyclebook.compiler.parts import Span, part_of, taking
 from cyclebook.compiler.passes.flow import Flow, is_reshape
 from cyclebook.compiler.ring import HEADER_BYTES, FromSums, RingRead, RingSum, RingWrite, new_ring
-from cyclebook.compiler.stream_rules import Rule, Timeline, rule_for
+from cyclebook.compiler.stream_plan import History, StreamPlan, slice_of
+from cyclebook.compiler.stream_rules import Timeline
 from cyclebook.errors import BadInput
 from cyclebook.model.graph import Graph, Operation, View
-from cyclebook.model.operators.convolution import Convolution
-from cyclebook.model.operators.pooling import Pool
-from cyclebook.model.operators.rearrange import Rearrange
 from cyclebook.model.operators.reduce import Reduce, Reduction
 from cyclebook.model.tensor import Array, Tensor, value_of
 
@@ -36,44 +33,6 @@ class Stream:
     hop_to_go_on: int | None  # the least with which that layer would be streamed too
 
 
-@dataclass(eq=False)
-class _History:
-    """A streamed tensor: the parts computed in this hop, and how far back its readers reach."""
-
-    tensor: Tensor
-    timeline: Timeline
-    layer: int
-    fresh: dict[Span, Tensor] = field(default_factory=dict)
-    wanted: list[Span] = field(default_factory=list)
-    ring: Tensor | None = None
-    sums: dict[Reduce, Tensor] = field(default_factory=dict)  # over the ring, for those readers
-
-    def __post_init__(self) -> None:
-        self.columns = self.timeline.fresh  # to compute after a hop
-
-    @property
-    def spans(self) -> list[Span]:
-        return [(first * self.timeline.width, last * self.timeline.width) for first, last in self.columns]
-
-    def leave_out_unwanted(self) -> None:
-        """A ring needs all of the newest columns, which later hops will want."""
-        width, newest = self.timeline.width, [] if self.kept_from is None else self.columns[-1:]
-        wanted = [(low // width, -(-high // width)) for low, high in self.wanted]
-        needed = []
-        for first, last in self.columns[: len(self.columns) - len(newest)]:
-            if within := [(low, high) for low, high in wanted if low < last and high > first]:
-                lows, highs = zip(*within, strict=True)
-                needed.append((first, last) if newest else (min(lows), max(highs)))
-        self.columns = needed + newest
-
-    def fresh_around(self, span: Span) -> Span | None:
-        return next((each for each in self.spans if each[0] <= span[0] and span[1] <= each[1]), None)
-
-    @property
-    def kept_from(self) -> int | None:
-        return min((span[0] for span in self.wanted if not self.fresh_around(span)), default=None)
-
-
 def stream(graph: Graph, flow: Flow, hop: int, run: Callable[[list[Array]], Values]) -> tuple[Flow, Stream]:
     """`run` is the model as read. The stream starts as if it had only ever been given zeros."""
     if len(graph.inputs) != 1 or graph.state:
@@ -86,9 +45,9 @@ def stream(graph: Graph, flow: Flow, hop: int, run: Callable[[list[Array]], Valu
         raise BadInput(
             f"--stream must be from 1 to {window - 1}: the input of {graph.name} is {window} long."
         )
-    streamer = _Streamer(flow, Timeline(window, x.size // window, hop))
-    stopped_at, better = streamer.stopped_at(), streamer.hop_to_go_on()
-    if not any(not isinstance(operation, View) for operation in streamer.rules):
+    plan = StreamPlan(flow, Timeline(window, x.size // window, hop))
+    stopped_at, better = plan.stopped_at(), plan.hop_to_go_on()
+    if not any(not isinstance(operation, View) for operation in plan.rules):
         layer = graph.layers[stopped_at or 0]
         cause = (
             f"has a stride that does not divide the hop. Try --stream {better}, or a multiple of that."
@@ -99,38 +58,13 @@ def stream(graph: Graph, flow: Flow, hop: int, run: Callable[[list[Array]], Valu
             f"{graph.name} cannot be streamed by {hop}: its first layer, '{layer.name}' ({layer.op}), {cause}"
         )
     silence = run([np.full(x.shape, x.zero_point, x.dtype)])
-    return streamer.build(silence), Stream(hop, window, stopped_at, better)
+    return _Builder(plan).build(silence), Stream(hop, window, stopped_at, better)
 
 
-class _Streamer:
-    def __init__(self, flow: Flow, timeline: Timeline) -> None:
-        self.flow, self.operations = flow, list[Operation]()
-        self.histories = {flow.inputs[0]: _History(flow.inputs[0], timeline, 0)}
-        self.rules: dict[Operation, Rule] = {}
-        self.timelines = {flow.inputs[0]: timeline}
-        for operation in flow.operations:
-            self._plan(operation)
-        for tensor in flow.outputs:
-            self._want(tensor, (0, tensor.size))
-        for operation in reversed(flow.operations):
-            self._demand(operation)
-
-    def stopped_at(self) -> int | None:
-        return blocked.layer if (blocked := self._blocked()) else None
-
-    def hop_to_go_on(self) -> int | None:
-        """Where the input is flat, a stride of one is a whole row of it."""
-        blocked, start = self._blocked(), self.timelines[self.flow.inputs[0]]
-        if not isinstance(blocked, Convolution | Pool) or not (before := self.timelines.get(blocked.input)):
-            return None
-        side = int(blocked.window.size[0] == 1)
-        stride = blocked.input.size // blocked.window.size[side] * blocked.window.stride[side]
-        enough = start.hop * stride // math.gcd(stride, before.hop * before.width)
-        hops = (hop for hop in range(1, min(enough + 1, start.columns)) if enough % hop == 0)
-        return next((n for n in hops if blocked in _Streamer(self.flow, replace(start, hop=n)).rules), None)
-
-    def _blocked(self) -> Operation | None:
-        return next((op for op in self.flow.operations if op not in self.rules and not op.is_view), None)
+class _Builder:
+    def __init__(self, plan: StreamPlan) -> None:
+        self.flow, self.histories, self.rules = plan.flow, plan.histories, plan.rules
+        self.operations: list[Operation] = []
 
     def build(self, silence: Values) -> Flow:
         (x,) = self.flow.inputs
@@ -147,35 +81,10 @@ class _Streamer:
         outputs = [self._whole(tensor, self.flow.operations[-1].layer) for tensor in self.flow.outputs]
         return Flow(self.operations, [newest], outputs)
 
-    def _plan(self, operation: Operation) -> None:
-        timelines = [self.timelines.get(tensor) for tensor in operation.activations]
-        known = [timeline for timeline in timelines if timeline]
-        rule = rule_for(operation, known) if known and len(known) == len(timelines) else None
-        if rule is None:
-            return
-        self.rules[operation], self.timelines[operation.output] = rule, rule.timeline
-        if is_reshape(operation):  # the same bytes, so the same history
-            self.histories[operation.output] = self.histories[operation.input]
-            return
-        self.histories[operation.output] = _History(operation.output, rule.timeline, operation.layer)
-
-    def _demand(self, operation: Operation) -> None:
-        """All that read its output have said what they want."""
-        if operation not in self.rules:
-            for tensor in operation.activations:
-                self._want(tensor, _slice_of(operation) or (0, tensor.size))
-        elif not is_reshape(operation):
-            (history := self.histories[operation.output]).leave_out_unwanted()
-            for columns in history.columns:
-                for tensor, span in zip(
-                    operation.activations, self.rules[operation].needs(*columns), strict=True
-                ):
-                    self._want(tensor, span)
-
     def _unstreamed(self, operation: Operation) -> Operation:
         x, output, layer = operation.input, operation.output, operation.layer
         history = self.histories.get(x)
-        if history and (span := _slice_of(operation)):
+        if history and (span := slice_of(operation)):
             return View([self._fetch(x, span, layer)], output, layer=layer)
         if (
             history
@@ -189,10 +98,6 @@ class _Streamer:
             return replace(operation, inputs=[turned])
         return replace(operation, inputs=[self._whole(tensor, layer) for tensor in operation.inputs])
 
-    def _want(self, tensor: Tensor, span: Span) -> None:
-        if tensor in self.histories:
-            self.histories[tensor].wanted.append(span)
-
     def _compute(self, operation: Operation, silence: Values) -> None:
         rule, history = self.rules[operation], self.histories[operation.output]
         for columns, span in zip(history.columns, history.spans, strict=True):
@@ -203,7 +108,7 @@ class _Streamer:
             self.operations.append(rule.restrict(inputs, history.fresh[span], *columns))
         self._remember(history, silence)
 
-    def _remember(self, history: _History, silence: Values) -> None:
+    def _remember(self, history: History, silence: Values) -> None:
         if (start := history.kept_from) is None:
             return
         timeline, size = history.timeline, history.tensor.dtype.itemsize
@@ -225,7 +130,7 @@ class _Streamer:
                 self.operations.append(replace(write, layer=history.layer))
                 advance = 0
 
-    def _summing(self, history: _History) -> list[Reduce]:
+    def _summing(self, history: History) -> list[Reduce]:
         """The readers that are quicker with a running sum."""
         if sum(last - first for first, last in history.columns) > MOST_FRESH * history.timeline.columns:
             return []
@@ -251,20 +156,7 @@ class _Streamer:
         return self._fetch(tensor, (0, tensor.size), layer) if tensor in self.histories else tensor
 
 
-def _slice_of(operation: Operation) -> Span | None:
-    """The one run of its input that it gives, if that is all it does."""
-    size = operation.output.size
-    if isinstance(operation, View):
-        first = operation.offset // operation.output.dtype.itemsize
-        return first, first + size
-    if type(operation) is Rearrange and len(operation.inputs) == len(operation.pieces) == 1:
-        taken, placed = operation.pieces[0].taken, operation.pieces[0].placed
-        if taken.is_packed and placed.is_packed and taken.size == size:
-            return taken.offset, taken.offset + size
-    return None
-
-
-def _takes_any_order(reduce: Reduce, history: _History) -> bool:
+def _takes_any_order(reduce: Reduce, history: History) -> bool:
     """Whether the order of the columns cannot matter to it, as it does to the rounding of floats."""
     (call,), x = reduce.lower(), reduce.input
     by_channel = (
