@@ -1,9 +1,12 @@
 """Measures the probe networks on a board, and fits its latency table to their layers."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -28,6 +31,8 @@ from cyclebook.study.sweep import Run, Step, Workers, sweep
 from cyclebook.toolchain.compilers import toolchain_for
 from cyclebook.toolchain.firmware import build_firmware
 from cyclebook.toolchain.layout import DoesNotFit
+
+T = TypeVar("T")
 
 FEWEST_NETWORKS = 20
 FOLDS = 5
@@ -80,18 +85,29 @@ def measure_table(
         raise BadInput(
             f"Only {len(measured)} of the networks fit {board.name}. Ask for more, with --networks."
         )
-    probes, unrun = list[Probe](), list[Built]()
-    total = len(measured) + networks // NETWORKS_PER_SPECIMEN
-    for n in range(total):
-        if n < len(measured):
-            probes.append(_probe(*measured[n]))
-        else:
-            program = specimen(board, len(unrun))
-            unrun.append(Built.of(program, build_firmware(program, toolchain_for(board))))
-        progress(Step(n + 1, total, n, "The size of each function", "measured"))
+    probes, unrun = _inspected(measured, board, networks // NETWORKS_PER_SPECIMEN, progress)
     file = _table_from(probes, unrun, board, stamp)
     write_table(file, path)
     return file.about.model_copy(update={"path": str(path)})
+
+
+def _inspected(
+    measured: list[tuple[Setting, RunResult]], board: Board, specimens: int, progress: Callable[[Step], None]
+) -> tuple[list[Probe], list[Built]]:
+    """The C compiler builds the specimens meanwhile."""
+    total, counter = len(measured) + specimens, itertools.count()
+
+    def counted(result: T) -> T:
+        progress(Step((n := next(counter)) + 1, total, n, "The size of each function", "measured"))
+        return result
+
+    pool, programs = ThreadPoolExecutor(1), (specimen(board, n) for n in range(specimens))
+    try:
+        builds = [(each, pool.submit(build_firmware, each, toolchain_for(board))) for each in programs]
+        probes = [counted(_probe(*each)) for each in measured]
+        return probes, [counted(Built.of(program, build.result())) for program, build in builds]
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _table_from(probes: list[Probe], unrun: list[Built], board: Board, stamp: str) -> TableFile:
