@@ -125,8 +125,6 @@ def _cycles(piece: Piece, table: LatencyTable) -> float:
 
 def _outside(program: Program, priced: list[list[tuple[Piece, float]]], prices: PriceList) -> Iterator[str]:
     name, total = program.graph.name, max(sum(n for pieces in priced for _, n in pieces), 1)
-    if program.goal == "size":
-        yield f"{name} is compiled for size, and the table was measured on code for speed. {RUN_IT}"
     found, skipping = Counter[str](), 0.0
     for step, pieces in zip(program.steps, priced, strict=True):
         # Each call is two pieces: its own work, and what any kernel pays for.

@@ -83,8 +83,8 @@ class Borrowing(NamedTuple):
     def error(self) -> str:
         """As `make predictions ARGS=--borrowed` finds it."""
         if self.lacks_fpu:
-            return "With no FPU, a float layer may take half or twice the cycles."
-        mean, worst = (10, 30) if self.has_cache_off else (4, 15)
+            return "That board has an FPU, so the cycles of float layers are only a guess."
+        mean, worst = (10, 30) if self.has_cache_off else (2, 15)
         return f"Cycles are then off by about {mean}% on average, and {worst}% at worst."
 
     def cycles(self, piece: Piece, prices: Terms) -> float:

@@ -39,6 +39,7 @@ class KernelCode(Result):
 # Round figures for a kernel that no probe has.
 UNMEASURED = KernelCode(size=[round(LOG_UNIT * math.log(500))], frame=64, error=1.5)
 UNMEASURED_STACK_MARGIN = 200
+OTHER_GOALS = 2  # times the error, since few probes are compiled for anything but speed
 LEAST_SPREAD = 16  # bytes: padding, and the calls
 SHARED_ERROR = 0.3  # the part of a kernel's error that all its copies in a network have in common
 
@@ -66,6 +67,7 @@ class Footprints(Result):
         functions = functions_of(program, source)
         routines = sum(routine_bytes(each, has_thumb2) for each in source.routines)
         code, spread = self.code(functions)
+        spread *= 1 if program.goal == "speed" else OTHER_GOALS
         unmeasured = any(each.kernel not in self.kernels for f in functions.values() for each in f.stretches)
         return Footprint(
             weight_bytes(source),
