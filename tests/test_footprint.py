@@ -1,6 +1,7 @@
 """Predicted flash and stack: what is counted, what is read from an image, and the verdict near a memory's size."""
 
 import math
+from collections import defaultdict
 
 import pytest
 
@@ -67,22 +68,18 @@ def test_a_kernel_that_was_never_measured_widens_the_margins():
 
 @pytest.mark.parametrize(
     ("key", "placement", "sizes"),
-    [("flash.kb", {}, range(16, 48, 3)), ("ram.itcm.kb", {"placement.code": "itcm"}, range(3, 24, 4))],
+    [("flash.kb", {}, range(16, 48, 2)), ("ram.itcm.kb", {"placement.code": "itcm"}, range(4, 24))],
 )
 def test_a_sure_verdict_is_the_linkers(key, placement, sizes):
-    graph, verdicts = load_model(WATCH), set()
-    for kb in sizes:
-        board = cyclebook.load_board(H743, {key: kb} | placement)
+    graph, verdicts = load_model(WATCH), defaultdict(list)
+    for board in (cyclebook.load_board(H743, {key: kb} | placement) for kb in sizes):
         (cost,) = cyclebook.cost_of(WATCH, board)
-        verdicts.add(cost.fits if cost.fit_is_sure else None)
+        verdicts[cost.fits if cost.fit_is_sure else None].append(board)
         assert cost.fit_is_sure == all("can tell whether it fits" not in text for text in cost.warnings)
-        if cost.fit_is_sure:
-            try:
-                fits = bool(built(compile_to_fit(graph, board, options_for(graph))))
-            except DoesNotFit:
-                fits = False
-            assert cost.fits == fits, kb
-    assert verdicts == {True, False, None}
+    assert verdicts.keys() == {True, False, None}
+    built(compile_to_fit(graph, verdicts[True][0], options_for(graph)))
+    with pytest.raises(DoesNotFit):
+        built(compile_to_fit(graph, verdicts[False][-1], options_for(graph)))
 
 
 def test_near_the_flashs_size_the_command_says_that_only_a_run_can_tell():

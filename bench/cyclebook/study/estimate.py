@@ -17,7 +17,6 @@ from cyclebook.results.records import BoardCostResult
 from cyclebook.study.classical import build_keys, cycles_by_step, library_bytes
 from cyclebook.study.compile import compile_to_fit, options_for
 from cyclebook.study.fit import Demand, demands
-from cyclebook.study.latency.borrowing import SOFT_FLOAT_SLOWDOWN
 from cyclebook.study.latency.by_kernel import work_by_step
 from cyclebook.study.latency.footprint.counted import routine_bytes, weight_bytes
 from cyclebook.study.latency.footprint.predict import Footprint
@@ -120,7 +119,7 @@ def _network_cycles(program: Program, table: LatencyTable) -> tuple[list[int], l
 def _cycles(piece: Piece, table: LatencyTable) -> float:
     if piece.kind in table.file.by_kernel.prices:
         return table.file.by_kernel.cycles(piece, table.borrowing)
-    return piece.guess * (SOFT_FLOAT_SLOWDOWN if table.board.fpu == "none" and "float" in piece.kind else 1)
+    return piece.guess
 
 
 def _outside(program: Program, priced: list[list[tuple[Piece, float]]], prices: PriceList) -> Iterator[str]:

@@ -32,6 +32,7 @@ class _Reading(NamedTuple):
     def of(cls, board: Board, memory: str, is_cached: bool) -> Self:
         if not (timing := board.timing):
             return cls(0, WORD, is_cached)
+        nbytes: int
         if memory == "flash":
             narrow = timing.flash.dual_bank_word_bytes if board.flash.banks == 2 else None
             wait, nbytes = board.wait_states + timing.flash.latency, narrow or timing.flash.word_bytes

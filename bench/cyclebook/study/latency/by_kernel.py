@@ -4,6 +4,7 @@ from cyclebook.compiler.kernels import expected_cycles
 from cyclebook.compiler.program import Program, constant_bytes
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call
+from cyclebook.study.latency.borrowing import SOFT_FLOAT_SLOWDOWN
 from cyclebook.study.latency.caches import SMALLEST_CACHE, Caches, Reuse, caches_for
 from cyclebook.study.latency.calls import code_key, constants_of, kind_of, routines_of, sides_of
 from cyclebook.study.latency.counts import window_sizes
@@ -49,6 +50,8 @@ class _Pricing:
         cold = self.code.fetched(code_key(call), CODE_BYTES_PER_KERNEL)
         # With a small cache or none, code is fetched all the time. A very short kernel has less of it.
         terms |= {"cold call": cold, "cold work": cold * in_c, "cold start": cold * min(in_c, 500)}
+        if not (self.tuning.has_fpu or call.cycles) and "float" in kind_of(call):
+            guess *= SOFT_FLOAT_SLOWDOWN  # each of its instructions is a call
         nbytes = sum(array.nbytes for array in constants_of(call))
         memory = nbytes > 0, self.caches.far
         own = Piece(kind_of(call), terms | fetching | {"call": 1}, sizes, guess, nbytes, *memory)

@@ -10,6 +10,8 @@ GROUPED = "conv", "conv_float", "conv_float_m0", "conv_dsp", "conv_fpu"  # which
 
 def kind_of(call: Call) -> str:
     p, name = call.params, "depthwise_sliding" if call.label == "depthwise_dsp" else call.label or call.kernel
+    if call.kernel == "conv_runs_dsp":  # it differs only in where it gathers from
+        name = "conv_dsp"
     if call.kernel in GROUPED and p["groups"] > 1:
         name += " in groups"
     dtype = p.get("in_type", p.get("type"))
@@ -28,6 +30,11 @@ def routines_of(call: Call) -> list[Routine]:
 
 def constants_of(call: Call) -> list[Array]:
     return [array for each in call.arguments.values() if (array := constant_of(each)) is not None]
+
+
+def run_lengths(p: Params) -> list[int]:
+    """Of the runs of channels that a kernel gathers from several tensors."""
+    return [int(length) for name, length in p.items() if name.startswith("length") and length]
 
 
 def sides_of(p: Params) -> tuple[Side, Side]:

@@ -4,11 +4,11 @@ import math
 
 from cyclebook.model.call import Call, Type
 from cyclebook.study.latency.caches import Caches
-from cyclebook.study.latency.calls import constants_of
+from cyclebook.study.latency.calls import constants_of, run_lengths
 from cyclebook.study.latency.counts import Side, float_terms, gathering_terms, looping_terms
 from cyclebook.study.latency.prices import Terms
 
-GATHERING = "conv_dsp", "conv_winograd", "conv_winograd_bytes", "depthwise_dsp"
+GATHERING = "conv_dsp", "conv_runs_dsp", "conv_winograd", "conv_winograd_bytes", "depthwise_dsp"
 BY_VECTORS = "dense_m0", "conv_hybrid_m0"
 
 
@@ -31,6 +31,7 @@ def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: in
     if call.kernel == "depthwise_m0":
         return terms | _plane_terms(rows, int(p["band"]), int(p["pitch"]), inputs, channels, caches)
     if call.kernel in GATHERING:
+        terms["left over"] = pixels * sum(length % 4 for length in run_lengths(p))
         terms["tile steps"] = -(-pixels // 4) * -(-taps * depth // groups // 4) * channels
         return terms | gathering_terms(rows, columns, depth * (1 + (p["in_type"] == Type.INT16)), groups)
     if call.kernel == "depthwise_planes":

@@ -174,6 +174,7 @@ class _Probe(Draws):
             (1, lambda: blocks.squeeze_excite(x)),
             (1, lambda: blocks.fire(x, self.channels(32), channels)),
             (1, lambda: blocks.shuffle_unit(x, x.channels, stride)),
+            (1, lambda: self.shuffled(x, 2 * self.channels(48))),
             (2, lambda: x.conv(channels, 3, padding=padding).pool(2)),
             (2, lambda: x.pool(self.pick(2, 2, 3), 2, average=self.chance(0.4), padding=padding)),
             (3, lambda: self.elementwise(x)),
@@ -218,6 +219,12 @@ class _Probe(Draws):
         return blocks.inverted_residual(
             x, channels, kernel, stride, expansion, dilation=dilation if stride == 1 else 1
         )
+
+    def shuffled(self, x: Node, channels: int) -> Node:
+        """A stage of ShuffleNet V2, whose later units read channels from several earlier ones."""
+        for _ in range(self.pick(1, 3, 4, 5)):
+            x = blocks.shuffle_unit(x, channels)
+        return x
 
     def elementwise(self, x: Node) -> Node:
         other = x.conv(x.channels, activation=None)

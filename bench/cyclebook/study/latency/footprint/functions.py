@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cyclebook.compiler.program import Program
 from cyclebook.compiler.source import Source, Statement
 from cyclebook.model.call import Call, Params
-from cyclebook.study.latency.calls import routines_of, sides_of
+from cyclebook.study.latency.calls import routines_of, run_lengths, sides_of
 from cyclebook.study.latency.counts import coverage
 from cyclebook.study.latency.footprint.counted import routine_stack_bytes
 
@@ -15,8 +15,10 @@ Traits = dict[str, int]
 
 # Parameters whose value changes the code only by being zero or not.
 VALUES = "multiplier", "shift", "zero", "scale", "factor", "offset", "from", "to", "_pitch", "pivot"
-LOOPS = "count", "classes", "rows", "columns", "depth", "first", "middle", "second", "channels"
-LOOPS += "pixels", "tile", "row_values"
+LOOPS = (
+    *("count", "classes", "rows", "columns", "depth", "first", "middle", "second"),
+    *("channels", "pixels", "tile", "row_values"),
+)
 SHORT_ROW = 6  # pixels, which the compiler may unroll whole
 CALLER_BYTES, CALL_BYTES, ADDRESS_BYTES = 8, 4, 3
 
@@ -131,5 +133,6 @@ def _window_traits(p: Params) -> tuple[Traits, Traits]:
     shape |= {"pixel work": taps * depth * channels, "row work": taps * depth * channels * columns.out}
     shape |= {"gathered": words * min(rows.kernel, 3) * paths, "lanes": lanes, "lane taps": lanes * taps}
     blocks = columns.out // int(p.get("pooled_w", 1))
+    shape["left over"] = sum(length % 4 for length in run_lengths(p))
     shape["row gathered"] = shape["gathered"] * (blocks if blocks <= SHORT_ROW else 1)
     return shape, {"depth": depth, "run": run, "outputs": channels, "blocks": blocks, "down": rows.out}
