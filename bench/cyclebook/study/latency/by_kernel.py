@@ -50,8 +50,8 @@ class _Pricing:
         cold = self.code.fetched(code_key(call), CODE_BYTES_PER_KERNEL)
         # With a small cache or none, code is fetched all the time. A very short kernel has less of it.
         terms |= {"cold call": cold, "cold work": cold * in_c, "cold start": cold * min(in_c, 500)}
-        if not (self.tuning.has_fpu or call.cycles) and "float" in kind_of(call):
-            guess *= SOFT_FLOAT_SLOWDOWN  # each of its instructions is a call
+        if not (self.tuning.has_fpu or call.kernel.endswith("_m0")) and "float" in kind_of(call):
+            guess *= SOFT_FLOAT_SLOWDOWN  # a portable kernel counts a call of the library as one instruction
         nbytes = sum(array.nbytes for array in constants_of(call))
         memory = nbytes > 0, self.caches.far
         own = Piece(kind_of(call), terms | fetching | {"call": 1}, sizes, guess, nbytes, *memory)
