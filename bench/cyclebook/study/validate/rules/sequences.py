@@ -64,7 +64,7 @@ def streaming(lab: Lab) -> Iterator[Claim]:
     yield at_least(0.7, "the saving over the overlap factor", shares)
 
 
-@rule("kernels", "We keep a whole window of the last streamed layer, even if only its newest step is read.")
+@rule("kernels", "It depends on the stream keeping only the columns that a later layer reads.")
 def bounded_state(lab: Lab) -> Iterator[Claim]:
     """Recurrent and causal convolutional models stream in fixed memory; attention's grows with the window."""
 
