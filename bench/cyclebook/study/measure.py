@@ -139,9 +139,8 @@ class _Checker:
         values = self.job.reference.run(sample)
         run, received = self.harness.run_whole(sample_bytes(sample), repeats), self.harness.read_outputs()
         outputs, expected = split_outputs(received, tensors), [value_of(each, values) for each in tensors]
-        if _comparable(outputs) != _comparable(expected) or {span.crc for span in run.spans} != {
-            zlib.crc32(received)
-        }:
+        repeats_agree = {span.crc for span in run.spans} == {zlib.crc32(received)}
+        if not repeats_agree or _comparable(outputs) != _comparable(expected):
             self._find_the_layer(number)
         return run, outputs
 

@@ -15,7 +15,7 @@ from cyclebook.model.builder.quantise import PRECISIONS, Ranges, Weights, write_
 from cyclebook.model.builder.weighted import Weighted
 from cyclebook.model.tensor import Array
 from cyclebook.model.tflite import MOST_OPERATORS
-from cyclebook.writing import replacing_path
+from cyclebook.writing import write_whole
 
 MOST_PARAMETERS = 16_000_000  # eight times the largest flash of any bundled board
 MOST_MACS = 2_000_000_000
@@ -93,8 +93,7 @@ class Network:
 
     def save(self, path: str | Path) -> Path:
         data = self.tflite()
-        with replacing_path(Path(path)) as new:
-            new.write_bytes(data)
+        write_whole(Path(path), data)
         return Path(path)
 
     @cached_property
