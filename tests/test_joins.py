@@ -6,9 +6,14 @@ import pytest
 from branching import OneScale, draw_branching, halves, joined, resized, right_on_the_host, shuffled
 from cyclebook import Network, blocks, concat, start
 from cyclebook.board.catalog import load_board
+from cyclebook.compiler import pitches
 from cyclebook.compiler.fuse import Fusing
+from cyclebook.compiler.kernels import fastest
 from cyclebook.compiler.program import compile_graph
+from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.files import load_model
+from cyclebook.model.operators.convolution import Convolution
+from cyclebook.model.operators.strided import Share
 from support import H743
 
 L4R5, U575, G0B1 = "nucleo_l4r5", "nucleo_u575", "nucleo_g0b1"
@@ -168,6 +173,17 @@ def test_arithmetic_means_and_resizes_work_in_place(fast, board, dtype, tmp_path
     model = network.save(tmp_path / "m.tflite", network.conv(each_on_a_half(network, x), 4, (3, 3)))
     assert copies(model, board) == ["RESIZE_NEAREST_NEIGHBOR"]  # which is nothing but a copy
     assert fast.run(model, board).verified == "exact"
+
+
+def test_a_kernel_that_does_not_know_pitches_is_declined(tmp_path, monkeypatch):
+    graph = load_model(around(tmp_path, windows_on_halves))
+    conv = next(each for each in graph.operations if isinstance(each, Convolution))
+    sliced = conv.writing(conv.output.like((1, 10, 9, 20)), Share(3, 14, 20))
+    tuning = Tuning.of(load_board(L4R5), "speed")
+    assert fastest(sliced, tuning, 0)
+    monkeypatch.setattr(pitches, "KNOW_PITCHES", set())
+    assert fastest(conv, tuning, 0)
+    assert fastest(sliced, tuning, 0) is None
 
 
 @pytest.mark.parametrize("seed", range(5))

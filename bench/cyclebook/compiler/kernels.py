@@ -11,6 +11,7 @@ from cyclebook.compiler.bands import Banded
 from cyclebook.compiler.dsp import convolution, depthwise, sliding, winograd
 from cyclebook.compiler.dsp.hybrid import hybrid
 from cyclebook.compiler.dsp.scaling import Channels
+from cyclebook.compiler.pitches import can_serve
 from cyclebook.compiler.tuning import FETCH_CYCLES, Tuning
 from cyclebook.model.call import Call, Routine
 from cyclebook.model.classical.stages import Stage
@@ -52,7 +53,7 @@ def fastest(
             expected_cycles(calls, tuning) + sum(_fetching(call, tuning) for call in calls),
         )
 
-    return min(variants, key=cost, default=None)
+    return min((each for each in variants if can_serve(each, operation)), key=cost, default=None)
 
 
 def _bytes_taken(operation: Operation, calls: list[Call]) -> int:

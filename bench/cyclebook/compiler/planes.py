@@ -63,7 +63,7 @@ def _band(conv: Convolution, tuning: Tuning, room: int) -> tuple[int, int, int] 
         rows = -(-blocks.out[0] // bands) * conv.pooled[0]
         nbytes = 2 * _pitch(conv, tuning) * ((rows - 1) * window.stride[0] + window.span(0))
         lead = blocks.band_lead(*conv.pixel_bytes, rows // conv.pooled[0])
-        fits = nbytes + min(lead, conv.output.nbytes) - conv.leads[conv.input] <= room
+        fits = nbytes + conv.cost_of(min(lead, conv.output.nbytes)) <= room
         fits &= conv.input.nbytes + conv.output.nbytes <= tuning.band_bytes * bands
         if fits or (rows <= FEWEST_ROWS and tuning.goal != "memory" and tuning.core != "m0plus"):
             return rows, nbytes, lead
@@ -78,7 +78,7 @@ def _calls(
     (rows, nbytes, lead), window, count = band, conv.window.lengthways(), conv.out_channels
     params = conv.params() | window.params()
     arguments: Arguments = {
-        "input": conv.input,
+        "input": conv.source.of(conv.input),
         "weights": stream,
         "words": len(stream) // count,
         "shrinks": routine is None and scaling_on_m0(conv)[2],
@@ -86,7 +86,7 @@ def _calls(
         "pitch": _pitch(conv, tuning),
         "plane": Scratch(nbytes + (0 if routine else 4 * window.taps)),
         "routine": routine,
-        "output": conv.output,
+        "output": conv.target.of(conv.output),
     }
     copied = min((rows - 1) * window.stride[0] + window.span(0), window.size[0])
     copying = (

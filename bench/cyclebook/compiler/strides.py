@@ -1,17 +1,14 @@
 """Chooses kernels for operations that read or write some channels of wider pixels, which not every kernel can."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
-from cyclebook.compiler.dsp.winograd import ALWAYS_SPARE_BYTES
-from cyclebook.compiler.kernels import expected_cycles, fastest
+from cyclebook.compiler.kernels import fastest
 from cyclebook.compiler.passes.runs import FromRuns
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.strided import Strided
-
-SOME_ROOM = 2048
 
 
 def can_stride(operation: Strided, reading: bool) -> bool:
@@ -32,14 +29,9 @@ def quickest(
     """`overlaps` says whether its output may lie over its input."""
     if isinstance(operation, FromRuns):
         return _from_runs(operation, tuning, room, shared)
-    chosen = fastest(operation, tuning, room, shared) or operation.lower()
-    if not isinstance(operation, Convolution) or not operation.has_shares:
-        return chosen
-    if not overlaps and tuning.goal == "speed":
-        variants = chosen, *_apart(operation, tuning, room, shared)
-        chosen = min(variants, key=lambda calls: expected_cycles(calls, tuning))
-    ends = {"input": operation.source.of(operation.input), "output": operation.target.of(operation.output)}
-    return [call.given(**ends) for call in chosen]
+    if isinstance(operation, Convolution) and operation.has_shares and tuning.goal == "speed":
+        operation = replace(operation, lies_apart=not overlaps)  # with wide pixels a lead is long
+    return fastest(operation, tuning, room, shared) or operation.lower()
 
 
 def _from_runs(operation: FromRuns, tuning: Tuning, room: int, shared: bool) -> list[Call]:
@@ -49,15 +41,3 @@ def _from_runs(operation: FromRuns, tuning: Tuning, room: int, shared: bool) -> 
     if [call.kernel for call in calls] == ["conv_dsp"]:
         return [operation.gathering(calls[0], tuning)]
     return operation.after_copying(quickest(operation.conv, tuning, room, shared))
-
-
-def _apart(conv: Convolution, tuning: Tuning, room: int, shared: bool) -> Iterator[list[Call]]:
-    """Kernels count their lead against the room, and with wide pixels it is long. Here it costs nothing."""
-    allowance = ALWAYS_SPARE_BYTES + conv.output.nbytes
-    for _ in range(2):  # the first try tells how long the lead is
-        if not (calls := fastest(conv, tuning, room + allowance, shared)):
-            return
-        if sum(each.nbytes for each in calls[0].scratch) <= max(room, ALWAYS_SPARE_BYTES):
-            yield calls
-            return
-        allowance = max(calls[0].leads.get(conv.input, 0) - conv.leads[conv.input], 0)

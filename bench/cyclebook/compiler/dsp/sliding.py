@@ -64,7 +64,7 @@ def sliding(conv: Convolution, channels: Channels, tuning: Tuning, room: int) ->
     )
     for height in range(window.out[0], 0, -1):
         lead = window.band_lead(band.in_pixel, band.out_pixel, height)
-        fits = min(lead, conv.output.nbytes) - conv.leads[conv.input] <= room
+        fits = conv.cost_of(min(lead, conv.output.nbytes)) <= room
         fits &= height * (conv.input.nbytes + conv.output.nbytes) <= tuning.band_bytes * window.out[0]
         if (
             fits

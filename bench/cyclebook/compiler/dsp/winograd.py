@@ -41,7 +41,7 @@ def winograd(conv: Convolution, channels: Channels, tuning: Tuning, room: int) -
     shape = Shape(
         steps, conv.out_channels, out_pixel, out_row, conv.pool_taps, channels.scaling, channels.gain
     )
-    taken = _lead(conv, shape) - conv.leads[conv.input] + _copy_bytes(conv)
+    taken = conv.cost_of(_lead(conv, shape)) + _copy_bytes(conv)
     large = (conv.layer_pixels or conv.window.out_pixels) >= FEWEST_PIXELS and tuning.goal == "speed"
     if large and _tiles(conv) >= TILES and taken + _batch_bytes(shape) <= max(room, ALWAYS_SPARE_BYTES):
         yield [_from_flash(conv, channels, shape, tuning)]

@@ -34,7 +34,7 @@ def depthwise(conv: Convolution, channels: Channels, tuning: Tuning, room: int) 
     room = room if tuning.goal == "memory" else max(room, SMALL_BAND)
 
     def fits(scratch: int, lead: int) -> bool:
-        return scratch + min(lead, conv.output.nbytes) - conv.leads[conv.input] <= room
+        return scratch + conv.cost_of(min(lead, conv.output.nbytes)) <= room
 
     alike = conv.is_plain and conv.out_channels == conv.in_channels and window.out_pixels <= window.in_pixels
     for whole in (upright, turned):

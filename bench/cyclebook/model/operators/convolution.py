@@ -45,6 +45,7 @@ class Convolution(Strided):
     # Only the compiler sets the rest.
     pooled: Pair = (1, 1)  # of each block of so many pixels, only the largest value is stored
     layer_pixels: int = 0  # of the whole layer, if this is one band of it
+    lies_apart: bool = False  # its output cannot overwrite its input, whatever the kernel
 
     @property
     def depths(self) -> Pair:
@@ -97,6 +98,10 @@ class Convolution(Strided):
     @property
     def leads(self) -> dict[Tensor, int]:
         return {self.input: self.window.in_blocks(self.pooled).lead(*self.pixel_bytes, self.batches)}
+
+    def cost_of(self, lead: int) -> int:
+        """The bytes that a kernel with that lead takes beyond the portable one."""
+        return 0 if self.lies_apart else lead - self.leads[self.input]
 
     def in_order(self, order: Array) -> Self:
         """With its output channels in that order."""
