@@ -10,6 +10,8 @@ from cyclebook.model.graph import Operation
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.strided import Strided
 
+SOME_ROOM = 2048
+
 
 def can_stride(operation: Strided, reading: bool) -> bool:
     """All but hybrid layers can, which quantise their input as a whole."""
