@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cyclebook.board.schema import Board
+from cyclebook.compiler.hot_code import stage_code
 from cyclebook.compiler.memory_plan import MemoryPlan
 from cyclebook.compiler.passes import simplify
 from cyclebook.compiler.passes.flow import Flow
@@ -110,6 +111,7 @@ def compile_graph(graph: Graph, board: Board, options: Options | None = None) ->
     more = [(planned(patched, Tuning.of(board, "memory")), patches)] if patches else []
     (flow, calls, plan), patches = min([*ways, *more], key=lambda way: way[0].memory.arena_bytes)
     patches = with_bands(patches, flow) if options.goal == "memory" else None
+    calls, plan = stage_code(calls, plan, Tuning.of(board, options.goal))
     steps = []
     for index, group in itertools.groupby(
         (each for each in flow.operations if calls[each]), lambda each: each.layer

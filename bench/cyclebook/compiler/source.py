@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cyclebook.compiler.program import Program, constant_of
-from cyclebook.model.call import Argument, Call, Callback, Part, Routine, Scratch
+from cyclebook.model.call import Argument, Call, Callback, CodeCopy, Part, Routine, Scratch
 from cyclebook.model.tensor import Array, Tensor
+
+CODE_COPY = "_IN_RAM"  # ends the name of a cb_code_copy. No layer's name keeps its capitals
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,7 @@ class Source:
         self.constants: dict[tuple[str, bytes], Constant] = {}
         self.routines: dict[Routine, str] = {}
         self.callbacks: dict[str, tuple[Statement, tuple[str, ...]]] = {}
+        self.code_copies: dict[str, tuple[CodeCopy, str]] = {}
         self._names: Counter[str] = Counter()
         self.bodies = {step.function: self._statements(step.calls, step.function) for step in program.steps}
         self.reset = self._statements(program.reset, f"{program.name}_reset")
@@ -88,6 +91,10 @@ class Source:
             inner = replace(inner, arguments=(*inner.arguments, *zip(takes, takes, strict=True)))
             self.callbacks[function := self._fresh(name)] = inner, takes
             return function
+        if isinstance(argument, CodeCopy):
+            symbol = self._fresh(name) + CODE_COPY
+            self.code_copies[symbol] = argument, self._expression(argument.place, name)
+            return f"&{symbol}"
         if isinstance(argument, Tensor | Scratch):
             return f"AT({self._offsets[argument]})"
         if isinstance(argument, Part):

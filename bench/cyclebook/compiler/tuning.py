@@ -31,6 +31,7 @@ class Tuning:
     quick_bytes: int  # the largest arena that lies in a RAM with no waits
     has_fpu: bool
     code_cache_bytes: int
+    jump_wait: int  # the cycles that a jump to code in no cache waits
     band_bytes: float = math.inf  # of input and output, for a kernel that visits them once for each channel
 
     @classmethod
@@ -41,7 +42,10 @@ class Tuning:
         whole_words = bool(timing and timing.error_correction)
         code = LOOP_FOR_SIZE if goal == "size" else code
         waits, has_fpu = _flash_waits(board), board.fpu != "none"
-        return cls(board.core, goal, code, data, whole_words, *waits, _quick_bytes(board), has_fpu, cache)
+        jump_wait = board.wait_states if timing and board.placement.code == "flash" else 0
+        return cls(
+            board.core, goal, code, data, whole_words, *waits, _quick_bytes(board), has_fpu, cache, jump_wait
+        )
 
     @property
     def uses_fpu(self) -> bool:

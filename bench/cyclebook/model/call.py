@@ -62,7 +62,21 @@ class Callback:
     takes: tuple[str, ...]  # the call's last arguments, which are integers
 
 
-Argument = Tensor | Array | Scratch | Part | Routine | Callback | int | None
+@dataclass(frozen=True)
+class HotCode:
+    """A function in a kernel's header that can run from any address."""
+
+    function: str
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class CodeCopy:
+    code: HotCode
+    place: Scratch
+
+
+Argument = Tensor | Array | Scratch | Part | Routine | Callback | CodeCopy | int | None
 Arguments = Mapping[str, Argument]
 Params = Mapping[str, int | float]
 
@@ -80,6 +94,8 @@ class Call:
     label: str | None = None  # for reports, where the kernel's name says too little
     waits: int = 0  # more cycles, for reading its weights from flash again and again
     scheduled: int = 0  # those of its cycles that are spent in routines, and so are known well
+    hot: HotCode | None = None  # which the kernel runs from its argument `staged`, if it is given one
+    code_waits: int = 0  # those of its cycles in which that code waits for the flash
 
     @property
     def scratch(self) -> list[Scratch]:

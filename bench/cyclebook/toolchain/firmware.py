@@ -4,9 +4,11 @@ import hashlib
 import io
 import re
 import shutil
+import struct
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
@@ -14,8 +16,10 @@ from elftools.elf.sections import SymbolTableSection
 
 from cyclebook.board.schema import Board
 from cyclebook.compiler.emit import emit_library
+from cyclebook.compiler.hot_code import ENTRY_BYTES
 from cyclebook.compiler.program import Program
 from cyclebook.compiler.render import render
+from cyclebook.compiler.source import CODE_COPY
 from cyclebook.errors import BadInput
 from cyclebook.paths import FIRMWARE, cache_folder
 from cyclebook.toolchain.cache import cached, content_key
@@ -64,9 +68,23 @@ class Firmware:
 
     def read_code(self, address: int, size: int) -> bytes:
         """What the core finds at an address, in flash or in the RAM that the model's code is copied to."""
-        code = self.sections[".model_code"]
-        if address in code:
-            address += self.symbols["model_code_source"].start - code.start
+        for copy, source in self._staged_code.items():
+            if address in copy:
+                return self._read_linked(source + address - copy.start, size)
+        return self._read_linked(address, size)
+
+    @cached_property
+    def _staged_code(self) -> dict[range, int]:
+        """From each cb_code_copy of stage_code.h. An exported model in a user's code has them too."""
+        records = (extent for name, extent in self.symbols.items() if name.endswith(CODE_COPY))
+        copies = (struct.unpack("<3I", self._read_linked(extent.start, 12)) for extent in records)
+        return {range(to + ENTRY_BYTES, to + ENTRY_BYTES + size): code & ~1 for to, code, size in copies}
+
+    def _read_linked(self, address: int, size: int) -> bytes:
+        for part in ("code", "weights"):
+            if address in (section := self.sections.get(f".model_{part}", range(0))):
+                address += self.symbols[f"model_{part}_source"].start - section.start
+                break
         offset = address - self.subject.board.flash.start
         return (self.image[offset : offset + size] if offset >= 0 else b"").ljust(size, b"\xff")
 

@@ -11,26 +11,29 @@
 
 typedef cb_conv_params cb_conv_float_m0_params;
 
-CB_INLINE void cb_float_tap_m0(const cb_conv_params *p, const cb_float *input, const uint32_t *weights, cb_float *output)
+#define CB_ADDS_PAIRS(p) ((p)->groups > 1 && (p)->groups == (p)->in_channels && (p)->groups == (p)->out_channels)
+
+CB_INLINE void cb_float_tap_m0(const cb_conv_params *p, cb_adder *add, const cb_float *input, const uint32_t *weights,
+                               cb_float *output)
 {
     const int32_t depth = p->in_channels / p->groups, filters = p->out_channels / p->groups;
-    if (p->groups == p->out_channels && depth == 1) {
-        cb_add_pairs(input, weights, weights + p->groups, output);
+    if (CB_ADDS_PAIRS(p)) {
+        add(input, weights, weights + p->groups, output);
         return;
     }
     struct cb_sums sums = {output, 4 * filters, depth == 1 ? 0 : 4 * filters};
     if (depth == 1) {
-        cb_add_rows(input, weights, weights + p->out_channels, &sums);
+        add(input, weights, weights + p->out_channels, &sums);
         return;
     }
     CB_UNROLL(1) for (int32_t group = 0; group < p->groups; group++) {
-        cb_add_rows(input, weights, weights + depth * filters, &sums);
+        add(input, weights, weights + depth * filters, &sums);
         input += depth, weights += depth * filters, sums.first += filters;
     }
 }
 
-CB_INLINE void cb_float_window_m0(const cb_conv_params *p, const cb_float *input, const uint32_t *weights, int32_t top,
-                                  int32_t left, cb_float *output)
+CB_INLINE void cb_float_window_m0(const cb_conv_params *p, cb_adder *add, const cb_float *input, const uint32_t *weights,
+                                  int32_t top, int32_t left, cb_float *output)
 {
     const int32_t each_tap = p->in_channels / p->groups * p->out_channels;
     /* Taps that lie one after another in memory take a single call. */
@@ -45,22 +48,22 @@ CB_INLINE void cb_float_window_m0(const cb_conv_params *p, const cb_float *input
         if (!in_runs) {
             CB_UNROLL(1) for (int32_t kx = 0, x = left; kx < p->kernel_w; kx++, x += p->dilation_w)
                 if (!CB_IS_PADDED(p) || cb_within(x, p->in_w))
-                    cb_float_tap_m0(p, input + (y * p->in_w + x) * p->in_pitch, row + kx * each_tap, output);
+                    cb_float_tap_m0(p, add, input + (y * p->in_w + x) * p->in_pitch, row + kx * each_tap, output);
         } else if (first < end) {
-            cb_add_rows(input + (y * p->in_w + left + first) * p->in_pitch, row + first * each_tap,
-                        row + end * each_tap, &sums);
+            add(input + (y * p->in_w + left + first) * p->in_pitch, row + first * each_tap, row + end * each_tap, &sums);
         }
     }
 }
 
 CB_KERNEL void cb_conv_float_m0(const cb_conv_float_m0_params *p, const cb_float *input, const uint32_t *weights,
-                                const float *bias, const float *norm, cb_float *output)
+                                const float *bias, const float *norm, cb_float *output, const cb_staged *staged)
 {
+    cb_adder *add = cb_adder_of(staged, CB_ADDS_PAIRS(p) ? cb_add_pairs : cb_add_rows);
     for (int32_t batch = 0; batch < p->batches; batch++, input += p->in_h * p->in_w * p->in_pitch)
         CB_FOR_EACH_WINDOW(p, top, left) {
             CB_UNROLL(4) for (int32_t c = 0; c < p->out_channels; c++)
                 ((cb_word *)output)[c] = cb_opaque(0);
-            cb_float_window_m0(p, input, weights, top, left, output);
+            cb_float_window_m0(p, add, input, weights, top, left, output);
             CB_UNROLL(1) for (int32_t c = 0; c < p->out_channels; c++)
                 output[c] = cb_conv_finish(p, output[c], bias, norm, c);
             output += p->out_pitch;

@@ -34,7 +34,7 @@ def variants(operation: Operation, tuning: Tuning, room: int, shared: bool) -> I
     elif isinstance(operation, Convolution):
         calls.append(floats.convolution(operation, tuning))
     elif isinstance(operation, MatrixProduct) and operation.output.is_float:
-        calls.append(floats.product(operation, room))
+        calls.append(floats.product(operation, tuning, room))
     elif isinstance(operation, MatrixProduct) and operation.output.dtype == np.int8:
         calls.append(vectors.product(operation, tuning, room))
     elif isinstance(operation, MatrixProduct):
