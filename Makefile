@@ -8,7 +8,7 @@ CYCLEBOOK := $(VENV)/python -m cyclebook
 BASELINE := benchmarks/baseline.jsonl
 RESULTS := build/results.jsonl
 
-.PHONY: picture commands tables predictions bench gate baseline classical classical-cost classical-whole test lint lint-workflow history mlperf silicon wide streaming validate evaluate search example energy speed lock
+.PHONY: picture commands tables predictions bench gate baseline classical classical-cost classical-whole test lint lint-workflow history mlperf silicon wide soft-curves streaming validate evaluate search example energy speed lock
 
 ifeq ($(if $(SUITE),,$(BOARD)$(MODEL)),)
 bench: .venv/installed
@@ -68,6 +68,9 @@ silicon: .venv/installed-dev
 
 wide: .venv/installed-dev
 	$(VENV)/python benchmarks/wide.py $$MODELS $(ARGS)
+
+soft-curves: .venv/installed-dev
+	$(VENV)/python benchmarks/soft_curves.py $(ARGS)
 
 streaming: .venv/installed-dev
 	$(VENV)/python benchmarks/streaming.py

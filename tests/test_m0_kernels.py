@@ -75,6 +75,32 @@ def test_arithmetic_with_no_fpu_gives_the_bits_of_ieee_754(fast, toolchain, tmp_
     run_floats(fast, network, outputs, expected, tmp_path, toolchain=toolchain, inputs=[a, b])
 
 
+@toolchains
+def test_curves_with_no_fpu_give_the_bits_of_the_portable_kernel(fast, toolchain, tmp_path):
+    network = Network(dtype="float32")
+    x, ranges = network.input((1, 500)), [range(120, 134), range(96, 128), [0, 1, 133, 254, 255], range(256)]
+    samples = np.stack([awkward_floats(network.random, 500, each) for each in ranges])
+    samples[0, :100] = np.log(2) / 2 * network.random.integers(-260, 260, 100)
+    outputs = [network.curve(op, x) for op in ("EXP", "LOGISTIC", "TANH", "ELU", "SQRT")]
+    run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=[samples])
+
+
+@toolchains
+def test_float_comparisons_mind_nan_and_the_sign_of_zero(fast, toolchain, tmp_path):
+    network = Network(dtype="float32")
+    x = network.input((1, 12, 12, 3))
+    values = np.float32([0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1e-45, -1e-45, 2, -2])
+    samples = np.stack(
+        [network.random.choice(each, x.shape[1:]) for each in (values, values[:4], values[1::2])]
+    )
+    outputs = [
+        network.pool("MAX_POOL_2D", x, (2, 2), (2, 2)),
+        network.pool("MAX_POOL_2D", x, (3, 2), (2, 1), True),
+    ]
+    outputs += [network.mean(x, [3], op=op) for op in ("REDUCE_MAX", "REDUCE_MIN")]
+    run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=[samples])
+
+
 @pytest.mark.parametrize("depth", [2, 9])
 def test_float_sums_of_products_give_the_bits_of_ieee_754(fast, depth, tmp_path):
     network, ranges = Network(depth, "float32"), [*ORDINARY, *EXTREME]

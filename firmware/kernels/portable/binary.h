@@ -22,10 +22,10 @@ CB_INLINE float cb_binary_float(int32_t kind, float a, float b)
     case CB_SUB: return a - b;
     case CB_MUL: return a * b;
     case CB_DIV: return a == 0 && b == 0 ? __builtin_nanf("") : a / b; /* processors differ on NaN's sign */
-    case CB_MINIMUM: return a < b ? a : b;
-    case CB_MAXIMUM: return a > b ? a : b;
+    case CB_MINIMUM: return cb_is_less(a, b) ? a : b;
+    case CB_MAXIMUM: return cb_is_less(b, a) ? a : b;
     case CB_SQUARED_DIFFERENCE: return (a - b) * (a - b);
-    default: return a >= 0 ? a : a * b;
+    default: return cb_is_zero_or_more(a) ? a : a * b;
     }
 }
 

@@ -4,15 +4,23 @@
 
 #include "fixed_point.h"
 #include "soft_float.h"
+#include "soft_float_curves.h"
 
 typedef union {
     float real;
     int32_t bits;
 } cb_float_bits;
 
+#if defined(__ARM_EABI__) && !defined(__ARM_FP)
+#define CB_WITH_NO_FPU(curve, x) return (cb_float_bits){.bits = (int32_t)curve((uint32_t)(cb_float_bits){x}.bits)}.real
+#else
+#define CB_WITH_NO_FPU(curve, x)
+#endif
+
 /* e^x - 1 for |x| up to ln(2) / 2, by its Taylor series. */
 CB_INLINE float cb_expm1_near_zero(float x)
 {
+    CB_WITH_NO_FPU(cb_soft_expm1_near_zero, x);
     const float tail = 1.0f / 24 + x * (1.0f / 120 + x * (1.0f / 720 + x * (1.0f / 5040)));
     return x + x * x * (0.5f + x * (1.0f / 6 + x * tail));
 }
@@ -20,6 +28,7 @@ CB_INLINE float cb_expm1_near_zero(float x)
 /* e^x = 2^n e^r. Adding 1.5 x 2^23 rounds to the whole n, and ln(2) comes in two parts so that r is exact. */
 CB_INLINE float cb_exp(float x)
 {
+    CB_WITH_NO_FPU(cb_soft_exp, x);
     if (!(x < 88.72f))
         return CB_INFINITY;
     if (x < -86.9f)
@@ -43,6 +52,7 @@ CB_INLINE float cb_logistic(float x)
 
 CB_INLINE float cb_tanh(float x)
 {
+    CB_WITH_NO_FPU(cb_soft_tanh, x);
     const float t = cb_expm1(-2 * __builtin_fabsf(x));
     return __builtin_copysignf(t / (t + 2), x);
 }
@@ -61,8 +71,9 @@ CB_INLINE float cb_log(float x)
 
 CB_INLINE float cb_sqrt(float x)
 {
-    if (!(x >= 0))
+    if (!cb_is_zero_or_more(x))
         return __builtin_nanf(""); /* processors differ on NaN's sign */
+    CB_WITH_NO_FPU(cb_soft_sqrt, x);
 #if defined(__ARM_FP) && defined(__thumb__)
     __asm__("vsqrt.f32 %0, %0" : "+t"(x));
     return x;

@@ -34,7 +34,7 @@ CB_INLINE float cb_floor(float x)
 CB_INLINE float cb_function_float(const cb_function_params *p, float x)
 {
     switch (p->curve) {
-    case CB_LEAKY_RELU: return cb_clamp_float(p->slope == 1 || x > 0 ? x : x * p->slope, p->low, p->high);
+    case CB_LEAKY_RELU: return cb_clamp_float(p->slope == 1 || cb_is_less(0, x) ? x : x * p->slope, p->low, p->high);
     case CB_LOGISTIC: return cb_logistic(x);
     case CB_TANH: return cb_tanh(x);
     case CB_HARD_SWISH: return x * cb_clamp_float(x + 3, 0, 6) * (1.0f / 6);

@@ -60,7 +60,7 @@ CB_INLINE void cb_pool_one(const cb_pool_params *p, const void *input, int32_t c
             const int32_t i = corner + (y * p->in_w + x) * CB_IN_PITCH(p);
             if (p->type == CB_FLOAT32) {
                 const float value = ((const cb_float *)input)[i];
-                real = p->averages ? real + value : value > real ? value : real;
+                real = p->averages ? real + value : cb_is_less(real, value) ? value : real;
             } else {
                 whole = p->averages ? whole + cb_get(input, p->type, i) : cb_max(whole, cb_get(input, p->type, i));
             }

@@ -46,7 +46,8 @@ CB_INLINE void cb_reduce_extreme(const cb_reduce_params *p, const void *input, i
     CB_FOR_EACH_REDUCED(p, start, i, at) {
         const float value_real = real ? ((const cb_float *)input)[at] : 0;
         const int32_t value = real ? 0 : cb_get(input, p->in_type, at);
-        if (largest ? value > best || value_real > best_real : value < best || value_real < best_real) {
+        if (largest ? value > best || cb_is_less(best_real, value_real)
+                    : value < best || cb_is_less(value_real, best_real)) {
             best = value;
             best_real = value_real;
             place = i;

@@ -4,16 +4,13 @@
 #ifndef CB_SOFT_FLOAT_H
 #define CB_SOFT_FLOAT_H
 
+#include "soft_float_parts.h"
 #include "soft_float_steps.h"
-#include "types.h"
 
 #if defined(__ARM_EABI__) && !defined(__ARM_FP)
 
 #define CB_RUN_TIME static __attribute__((used, noinline))
 #define CB_IN_ASSEMBLY CB_RUN_TIME __attribute__((naked, aligned(8)))
-#define CB_SIGN 0x80000000u
-#define CB_INFINITE 0x7F800000u
-#define CB_NAN 0x7FC00000u
 
 /* The lowest bit of the result also says whether any was lost. */
 CB_INLINE uint32_t cb_shifted(uint32_t bits, int32_t by)
@@ -127,40 +124,47 @@ CB_RUN_TIME uint32_t cb_fsub(uint32_t a, uint32_t b)
     return cb_fadd(a, b ^ CB_SIGN);
 }
 
-/* Just under 2^39 / mantissa, to 13 bits: a straight line, and two of Newton's steps. */
-CB_INLINE uint32_t cb_rough_inverse(uint32_t mantissa)
+/* Long division of two mantissas, of which the first is at least the second and under twice that. It gives 25 bits of
+ * the quotient in r2, from r0 and r1, and spoils r5.
+ *
+ * r3 becomes just under 2^39 / divisor, to 13 bits, by a straight line and two of Newton's steps. That gives two digits
+ * of 12 bits. A digit that is too small leaves more for the next. */
+#define CB_NEWTON "movs r5, r2\n muls r5, r3\n lsrs r5, #16\n muls r3, r5\n lsrs r3, #15\n"
+#define CB_DIVIDE                                                                                            \
+    "lsrs r2, r1, #8\n mvns r2, r2\n movs r3, #241\n muls r3, r2\n asrs r3, #8\n"                            \
+    "movs r5, #181\n lsls r5, #9\n subs r5, #150\n adds r3, r5\n" CB_NEWTON CB_NEWTON                        \
+    "lsrs r2, r0, #10\n muls r2, r3\n lsrs r2, #17\n lsls r0, #12\n movs r5, r2\n muls r5, r1\n subs r0, r5\n" \
+    "lsrs r5, r0, #10\n muls r3, r5\n lsrs r3, #17\n lsls r0, #12\n lsls r2, #12\n adds r2, r3\n"            \
+    "muls r3, r1\n subs r0, r3\n"                                                                            \
+    "1: subs r0, r1\n bcc 2f\n adds r2, #1\n subs r0, r1\n bcc 2f\n adds r2, #1\n b 1b\n 2:"
+
+CB_IN_ASSEMBLY uint32_t cb_mantissa_quotient(CB_UNUSED uint32_t rest, CB_UNUSED uint32_t divisor)
 {
-    const uint32_t top = (mantissa >> 8) + 1;
-    uint32_t guess = 92521 - (top * 241 >> 8);
-    guess = guess * (-(top * guess) >> 16) >> 15;
-    return guess * (-(top * guess) >> 16) >> 15;
+    __asm__(".syntax unified\n push {r5, lr}\n" CB_DIVIDE "movs r0, r2\n pop {r5, pc}\n");
 }
 
-/* Long division, in two digits of 12 bits. A digit that is too small leaves more for the next. */
-CB_RUN_TIME uint32_t cb_fdiv(uint32_t a, uint32_t b)
+CB_RUN_TIME uint32_t cb_any_quotient(uint32_t a, uint32_t b)
 {
     const uint32_t sign = (a ^ b) & CB_SIGN;
-    int32_t ea = (int32_t)(a << 1 >> 24), eb = (int32_t)(b << 1 >> 24);
-    if (__builtin_expect((uint32_t)ea - 1 >= 254 || (uint32_t)eb - 1 >= 254, 0)) {
-        if (ea == 255 || !(b << 1))
-            return a << 1 == b << 1 || cb_either_is_nan(a, b) ? CB_NAN : sign | CB_INFINITE;
-        if (eb == 255 || !(a << 1))
-            return b << 1 > CB_INFINITE << 1 ? CB_NAN : sign;
-        ea = cb_normalise(&a, ea), eb = cb_normalise(&b, eb);
-    }
-    const uint32_t divisor = (b << 8 | CB_SIGN) >> 8, reciprocal = cb_rough_inverse(divisor);
-    uint32_t rest = (a << 8 | CB_SIGN) >> 8, quotient = 0;
-    if (rest < divisor)
-        rest <<= 1, ea--;
-    for (int32_t place = 0; place < 2; place++) {
-        const uint32_t digit = (rest >> 10) * reciprocal >> 17;
-        rest = (rest << 12) - digit * divisor, quotient = (quotient << 12) + digit;
-    }
-    while (rest >= divisor) {
-        rest -= divisor, quotient++;
-        __asm__("" : "+r"(rest)); /* or the compiler makes a division of the loop */
-    }
-    return cb_rounded(sign, ea - eb + 127, quotient << 7 | (rest != 0));
+    int32_t ea = cb_exponent(a), eb = cb_exponent(b);
+    if (ea == 255 || !(b << 1))
+        return a << 1 == b << 1 || cb_either_is_nan(a, b) ? CB_NAN : sign | CB_INFINITE;
+    if (eb == 255 || !(a << 1))
+        return b << 1 > CB_INFINITE << 1 ? CB_NAN : sign;
+    ea = cb_normalise(&a, ea), eb = cb_normalise(&b, eb);
+    const uint32_t divisor = cb_mantissa(b), is_smaller = cb_mantissa(a) < divisor, rest = cb_mantissa(a) << is_smaller;
+    const uint32_t quotient = cb_mantissa_quotient(rest, divisor);
+    return cb_rounded(sign, ea - eb + 127 - (int32_t)is_smaller, quotient << 7 | (quotient * divisor != rest << 24));
+}
+
+/* A quotient of an ordinary size never lies halfway between two floats. */
+CB_IN_ASSEMBLY uint32_t cb_fdiv(CB_UNUSED uint32_t a, CB_UNUSED uint32_t b)
+{
+    __asm__(".syntax unified\n push {r4, r5, r6, lr}\n lsrs r2, r0, #23\n lsrs r3, r1, #23\n subs r4, r2, r3\n"
+            CB_UNLESS_ORDINARY("r2") CB_UNLESS_ORDINARY("r3") CB_MANTISSA("r0") CB_MANTISSA("r1")
+            "subs r2, r0, r1\n asrs r2, #31\n adds r4, r2\n ands r2, r0\n adds r0, r2\n" CB_DIVIDE
+            "adds r4, #126\n lsls r0, r4, #23\n lsrs r2, #1\n adcs r0, r2\n pop {r4, r5, r6, pc}\n"
+            "3: bl cb_any_quotient\n pop {r4, r5, r6, pc}\n");
 }
 
 CB_RUN_TIME uint32_t cb_i2f(int32_t whole)
@@ -175,18 +179,12 @@ CB_RUN_TIME uint32_t cb_i2f(int32_t whole)
     return cb_rounded((uint32_t)whole & CB_SIGN, exponent, bits);
 }
 
-/* An integer that is in the same order as the float. */
-CB_INLINE int32_t cb_float_rank(uint32_t bits)
-{
-    const int32_t negative = (int32_t)bits >> 31;
-    return ((int32_t)(bits << 1 >> 1) ^ negative) - negative;
-}
-
 #define CB_COMPARISON(name, relation)                                                                        \
     CB_RUN_TIME int cb_fcmp##name(uint32_t a, uint32_t b)                                               \
     {                                                                                                        \
         return cb_float_rank(a) relation cb_float_rank(b) && !cb_either_is_nan(a, b);                        \
     }
+CB_COMPARISON(eq, ==)
 CB_COMPARISON(lt, <)
 CB_COMPARISON(le, <=)
 CB_COMPARISON(gt, >)
@@ -195,7 +193,7 @@ CB_COMPARISON(ge, >=)
 /* The names by which the compiler calls them. GCC would make a function of such a name global, even a static one. */
 #define CB_STAND_IN(name) ".weakref __aeabi_" #name ", cb_" #name "\n"
 __asm__(CB_STAND_IN(fmul) CB_STAND_IN(fadd) CB_STAND_IN(fsub) CB_STAND_IN(fdiv) CB_STAND_IN(i2f)
-        CB_STAND_IN(fcmplt) CB_STAND_IN(fcmple) CB_STAND_IN(fcmpgt) CB_STAND_IN(fcmpge));
+        CB_STAND_IN(fcmpeq) CB_STAND_IN(fcmplt) CB_STAND_IN(fcmple) CB_STAND_IN(fcmpgt) CB_STAND_IN(fcmpge));
 
 #endif
 #endif

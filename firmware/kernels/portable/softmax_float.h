@@ -13,7 +13,7 @@ CB_INLINE float cb_largest_float(const cb_float *values, int32_t count)
 {
     float largest = values[0];
     CB_UNROLL(4) for (int32_t i = 1; i < count; i++)
-        largest = values[i] > largest ? values[i] : largest;
+        largest = cb_is_less(largest, values[i]) ? values[i] : largest;
     return largest;
 }
 

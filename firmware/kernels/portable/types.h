@@ -98,15 +98,34 @@ CB_INLINE void cb_put_saturated(void *array, int32_t type, int32_t i, int32_t va
     cb_put(array, type, i, cb_clamp(value, (float)cb_lowest(type), (float)cb_highest(type)));
 }
 
+/* An integer that is in the same order as the float. */
+CB_INLINE int32_t cb_float_rank(uint32_t bits)
+{
+    const uint32_t negative = (uint32_t)((int32_t)bits >> 31);
+    return (int32_t)((bits ^ negative >> 1) - negative);
+}
+
+/* a < b, which with no FPU would be a call. */
+CB_INLINE int cb_is_less(float a, float b)
+{
+#if defined(__ARM_EABI__) && !defined(__ARM_FP)
+    const union { float real[2]; uint32_t bits[2]; } as = {{a, b}};
+    const int32_t lower = cb_float_rank(as.bits[0]), upper = cb_float_rank(as.bits[1]);
+    return lower < upper && as.bits[0] <= 0xFF800000 && upper <= 0x7F800000;
+#else
+    return a < b;
+#endif
+}
+
 CB_INLINE float cb_clamp_float(float value, float low, float high)
 {
-#if defined(__ARM_EABI__) && !defined(__ARM_FP) /* there a comparison is a call, which a ReLU can do without */
+#if defined(__ARM_EABI__) && !defined(__ARM_FP) /* there a ReLU takes one comparison of integers */
     const union { float real[2]; uint32_t bits[2]; } as = {{value, low}};
     if (!as.bits[1] && high == CB_INFINITY)
         return as.bits[0] - 0x80000001 < 0x7F800000 ? 0 : value;
 #endif
-    value = low > -CB_INFINITY && value < low ? low : value;
-    return high < CB_INFINITY && value > high ? high : value;
+    value = low > -CB_INFINITY && cb_is_less(value, low) ? low : value;
+    return high < CB_INFINITY && cb_is_less(high, value) ? high : value;
 }
 
 #if defined(__ARM_FP) && defined(__thumb__)
