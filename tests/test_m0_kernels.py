@@ -299,8 +299,29 @@ def test_broadcast_arithmetic(fast, build, tmp_path):
 
 
 @toolchains
-def test_pools_and_means(fast, toolchain, tmp_path):
-    network = Network(len(toolchain))
+def test_int16_curves_from_end_to_end(fast, toolchain, tmp_path):
+    network, outputs = Network(dtype="int16"), []
+    for scale in (2**-12, 2**-11, 3.3e-4, 1e-5, 0.01):
+        network.inputs.append(x := network.tensor((1, 501), scale, 0))
+        outputs += [network.curve(op, x) for op in ("LOGISTIC", "TANH")]
+    result = run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=extremes(network))
+    assert set(kernels(result)) == {"curves_m0"}
+
+
+@pytest.mark.parametrize(("dtype", "toolchain"), [("int8", "zig"), ("int16", "gcc")])
+def test_an_integer_lstm_even_where_it_saturates(fast, dtype, toolchain, tmp_path):
+    network = Network(dtype=dtype)
+    shapes = (((1, 30, 3), 5, 0), ((2, 4, 90), 7, 0.7), ((1, 9, 200), 2, 9))
+    outputs = [network.lstm(network.input(shape), units, clip=clip) for shape, units, clip in shapes]
+    run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=extremes(network))
+    assert any(
+        each.endswith("lstm_m0.h") for each in cyclebook.export(tmp_path / "m.tflite", G0B1, tmp_path).files
+    )
+
+
+@pytest.mark.parametrize(("dtype", "toolchain"), [("int8", "zig"), ("int8", "gcc"), ("int16", "zig")])
+def test_pools_and_means(fast, dtype, toolchain, tmp_path):
+    network = Network(len(toolchain), dtype)
     dice, outputs = Dice(network.random), []
     for kernel in ((2, 2), (3, 3), (1, 7), (15, 17), (16, 16)):
         x, options = (
@@ -311,7 +332,7 @@ def test_pools_and_means(fast, toolchain, tmp_path):
         outputs.append(network.pool("MAX_POOL_2D", x, (3, dice(3, 6)), (dice(1, 2), 3), True, options[1]))
         outputs.append(network.mean(x, dice([1], [2], [1, 2], [3]), op=dice("MEAN", "SUM")))
     used = kernels(run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=extremes(network)))
-    assert set(used) == {"pool_m0", "mean_m0"}
+    assert set(used) == {"pool_m0", "mean_m0"} if dtype == "int8" else used.count("pool_m0") >= 7
 
 
 def test_exported_kernels_build_cleanly_and_two_copies_link_together(tmp_path):

@@ -21,13 +21,6 @@ CB_INLINE struct cb_factor_m0 cb_factor_m0(int32_t multiplier, int32_t shift)
     return (struct cb_factor_m0){is_half, cb_near(multiplier >> 16), cb_near(multiplier & 0xFFFF), shift};
 }
 
-/* (value + 2^(bits - 1)) >> bits, by the last bit that is shifted out. */
-CB_INLINE int32_t cb_half_up_m0(int32_t value, int32_t bits, int32_t plus)
-{
-    __asm__(".syntax unified\n asrs %0, %2\n adcs %0, %1" : "+&l"(value) : "l"(plus), "l"(bits) : "cc");
-    return value;
-}
-
 /* All that needs only one of the two inputs. */
 CB_INLINE int32_t cb_term_m0(const cb_binary_params *p, const int8_t *row, int32_t at, int32_t zero,
                              struct cb_factor_m0 by)

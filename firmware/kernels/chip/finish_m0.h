@@ -19,6 +19,13 @@ CB_INLINE int32_t cb_shrink(int32_t value, int32_t multiplier, int32_t bits)
     return value;
 }
 
+/* (value + 2^(bits - 1)) >> bits, by the last bit that is shifted out. */
+CB_INLINE int32_t cb_half_up_m0(int32_t value, int32_t bits, int32_t plus)
+{
+    __asm__(".syntax unified\n asrs %0, %2\n adcs %0, %1" : "+&l"(value) : "l"(plus), "l"(bits) : "cc");
+    return value;
+}
+
 /* A constant that the compiler must keep in a register or on the stack. From the flash it takes longer. */
 CB_INLINE int32_t cb_near(int32_t value)
 {

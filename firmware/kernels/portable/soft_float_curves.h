@@ -7,8 +7,6 @@
 
 #include "soft_float_parts.h"
 
-#define CB_APART static __attribute__((noinline, unused))
-
 /* One step of the series, on fractions: term + x sum. A step's exponent is the same for every x.
  * No tie in its product ever changes the result. */
 CB_INLINE uint32_t cb_series_step(uint32_t term, uint32_t x, int32_t sign, uint32_t sum, int32_t below)

@@ -11,6 +11,7 @@
 #define CB_INFINITE 0x7F800000u
 #define CB_NAN 0x7FC00000u
 #define CB_ONE 0x3F800000u
+#define CB_APART static __attribute__((noinline, unused))
 #define CB_SELDOM(condition) __builtin_expect(!!(condition), 0)
 
 /* Hides how a value was made, or compilers trade its shifts for masks, which Thumb-1 has to load from the flash. */

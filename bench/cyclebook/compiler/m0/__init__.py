@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cyclebook.compiler.m0 import floats, pools, values, vectors
+from cyclebook.compiler.m0 import curves, floats, pools, values, vectors
 from cyclebook.compiler.m0.depthwise import depthwise
 from cyclebook.compiler.m0.elementwise import elementwise
 from cyclebook.compiler.m0.scaling import Channels
@@ -18,8 +18,10 @@ from cyclebook.model.operators.convert import Convert
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.matmul import MatrixProduct
 from cyclebook.model.operators.pooling import Pool
+from cyclebook.model.operators.recurrent import Gates
 from cyclebook.model.operators.reduce import Reduce
 from cyclebook.model.operators.softmax import Softmax
+from cyclebook.model.operators.unary import Function
 
 FEW_CHANNELS = 64  # whose scaling takes no more flash than the code of an unrolled step
 
@@ -45,6 +47,10 @@ def variants(operation: Operation, tuning: Tuning, room: int, shared: bool) -> I
         calls.append(values.conversion(operation))
     elif isinstance(operation, Softmax):
         calls.append(values.softmax(operation))
+    elif isinstance(operation, Function):
+        calls.append(curves.curve(operation))
+    elif isinstance(operation, Gates):
+        calls.append(curves.gates(operation))
     elif isinstance(operation, Pool):
         calls.append(pools.pool(operation, tuning))
     elif isinstance(operation, Reduce):

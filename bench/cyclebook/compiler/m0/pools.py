@@ -1,4 +1,4 @@
-"""int8 pools and means on the Cortex-M0+. For a maximum with no padding, the portable kernel is as quick."""
+"""Integer pools and means on the Cortex-M0+. For a maximum with no padding, the portable kernel is as quick."""
 
 from dataclasses import replace
 
@@ -10,12 +10,15 @@ from cyclebook.model.operators.pooling import Pool
 from cyclebook.model.operators.reduce import Reduce, Reduction
 
 MOST_AVERAGED = 256  # as in pool_m0.h
+SIGNED = "int8", "int16"
 
 
 def pool(operation: Pool, tuning: Tuning) -> Call | None:
     window, averages = operation.window, operation.averages
     gains = window.taps <= MOST_AVERAGED if averages else window.is_padded
-    if operation.input.dtype != np.int8 or tuning.goal == "size" or not gains:
+    if operation.input.dtype == np.int16 and window.taps.bit_count() == 1:  # a shift divides
+        gains &= window.is_padded
+    if operation.input.dtype.name not in SIGNED or tuning.goal == "size" or not gains:
         return None
     (call,) = operation.lower()
     outputs = int(call.params["batches"]) * window.out_pixels * operation.channels
