@@ -11,6 +11,7 @@ KNOW_PITCHES = {
     *("add_dsp", "binary_dsp", "lines_dsp", "binary_fpu", "binary_m0", "add_linear", "arithmetic_m0"),
     *("table", "lines", "curves_fpu", "quantize_fpu", "convert_m0"),
     *("pool_dsp", "pool_m0", "mean_dsp", "mean_m0"),
+    *("binary_halves", "rescale_halves", "curve_halves", "pool_halves", "mean_halves"),
 }
 
 

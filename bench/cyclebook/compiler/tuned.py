@@ -7,8 +7,11 @@ import numpy as np
 
 from cyclebook.compiler.dsp.elementwise import elementwise
 from cyclebook.compiler.dsp.float_lanes import in_lanes
+from cyclebook.compiler.dsp.float_prelu import float_prelu
 from cyclebook.compiler.dsp.float_rows import float_rows
 from cyclebook.compiler.dsp.floats import float_convolution, float_product
+from cyclebook.compiler.dsp.half_lanes import on_halves
+from cyclebook.compiler.dsp.half_rows import binary_on_halves
 from cyclebook.compiler.dsp.lines import lines
 from cyclebook.compiler.dsp.product import product_on_dsp
 from cyclebook.compiler.dsp.rows import Rows
@@ -34,18 +37,18 @@ def variants(operation: Operation, tuning: Tuning, room: int) -> Iterator[list[C
         yield from float_convolution(operation, tuning)
     elif isinstance(operation, MatrixProduct) and on_fpu:
         yield from float_product(operation, tuning)
-    elif isinstance(operation, MatrixProduct):
+    elif isinstance(operation, MatrixProduct) and operation.output.dtype != np.int16:
         call = _product_by_words(operation)
         if tuning.goal != "size" and (tiled := product_on_dsp(operation, tuning, room)):
             yield [tiled]
     elif isinstance(operation, Binary):
         call = _by_rows(operation, tuning)
     elif isinstance(operation, Pool | Reduce):
-        call = _pool_by_words(operation)
+        call = _pool_by_words(operation, tuning)
     elif on_fpu:
         call = in_lanes(operation, tuning)
     else:
-        call = _with_waits(operation, tuning)
+        call = on_halves(operation, tuning) or _with_waits(operation, tuning)
     if call:
         yield [call]
 
@@ -54,9 +57,11 @@ def _by_rows(binary: Binary, tuning: Tuning) -> Call | None:
     if not (rows := Rows.of(binary)):
         return None
     if binary.output.is_float:
-        return float_rows(binary, rows, tuning) if tuning.uses_fpu else None
-    if rows.size > 1:
-        return None
+        return (
+            float_rows(binary, rows, tuning) or float_prelu(binary, rows, tuning) if tuning.uses_fpu else None
+        )
+    if (call := binary_on_halves(binary, rows, tuning)) or rows.size > 1:
+        return call
     return (
         linear_add(binary, rows, tuning) or lines(binary, rows, tuning) or elementwise(binary, rows, tuning)
     )
@@ -87,11 +92,14 @@ def _product_by_words(product: MatrixProduct) -> Call | None:
     return Call("matmul_dsp", call.params, arguments, product.output.size * (9 * depth // 4 + 12))
 
 
-def _pool_by_words(operation: Pool | Reduce) -> Call | None:
-    """Four channels at a time, for int8."""
+def _pool_by_words(operation: Pool | Reduce, tuning: Tuning) -> Call | None:
+    """Several channels at a time, for int8 and int16."""
     (call,), x = operation.lower(), operation.input
-    if x.dtype != np.int8:
+    is_wide = x.dtype == np.int16 and tuning.goal != "size"
+    if x.dtype != np.int8 and not is_wide:
         return None
+    if isinstance(operation, Pool) and is_wide:
+        return replace(call, kernel="pool_halves", instructions=call.instructions // 2)
     if isinstance(operation, Pool):
         if operation.channels < 4 or (operation.averages and operation.window.taps > 256):
             return None
@@ -105,7 +113,11 @@ def _pool_by_words(operation: Pool | Reduce) -> Call | None:
         params = {**Window((1, pixels), (1, 1), (1, pixels)).params(), "batches": outer, "channels": channels}
         params |= {"type": type_of(x), "averages": 0}
         rest = {**clamp_params(x.limits), "in_gap": call.params["gap"], "out_gap": 0}
-        return Call("pool_dsp", params | rest, call.arguments, count)
-    if operation.kind not in (Reduction.MEAN, Reduction.SUM) or second > 1 or channels < 4:
+        return Call("pool_halves" if is_wide else "pool_dsp", params | rest, call.arguments, count << is_wide)
+    if operation.kind not in (Reduction.MEAN, Reduction.SUM) or second > 1:
+        return None
+    if is_wide:
+        return replace(call, kernel="mean_halves", instructions=3 * count // 2 + 12 * operation.output.size)
+    if channels < 4:
         return None
     return Call("mean_dsp", call.params, call.arguments, count + 20 * operation.output.size)

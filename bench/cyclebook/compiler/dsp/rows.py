@@ -46,6 +46,7 @@ class RowGenerator:
     """r0 and r1 are the operands. A subclass says what becomes of them."""
 
     instructions: int  # for each value, roughly
+    together = 1  # values that a trip should not part
 
     def __init__(self, rows: Rows, tuning: Tuning, code: Code) -> None:
         self.rows, self.tuning, self.code = rows, tuning, code
@@ -86,7 +87,8 @@ class RowGenerator:
             looping = LOOP_CYCLES * (trips > 1) * trips * rows.count // rows.height
             return looping + FETCH_CYCLES * each * written if written <= room + 1 else math.inf
 
-        return min(range(1, min(rows.length, LONGEST_TRIP) + 1), key=cycles)
+        lengths = range(self.together, min(rows.length, LONGEST_TRIP) + 1, self.together)
+        return min(lengths, key=cycles, default=rows.length)
 
     def _strides(self, output: int, sources: Pair) -> dict[Pointer, int]:
         return {self.output: output, **dict(zip(self.sources, sources, strict=True))}

@@ -25,6 +25,7 @@ from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.tensor import Array, Tensor
 
 LONGEST_MERGED_SHIFT = 15
+LARGEST_IMMEDIATE = 255
 
 
 class Form(Enum):
@@ -56,11 +57,17 @@ class Saturation:
     def emit(self, code: Code, total: str, shift: int) -> None:
         """After a shift to the right."""
         mnemonic, bits = "usat" if self.type == Type.UINT8 else "ssat", 16 if self.type == Type.INT16 else 8
+        is_relu = self.type == Type.INT16 and self.low == 0
+        mnemonic, bits = ("usat", 15) if is_relu else (mnemonic, bits)
         code.emit(mnemonic, total, bits, total, shift=f"asr #{shift}" if shift else "")
-        if self.low is not None:
-            code.limit(total, "lt", self.low)
-        if self.high is not None:
-            code.limit(total, "gt", self.high)
+        for bound, condition, end in (None if is_relu else self.low, "lt", -32768), (self.high, "gt", 32767):
+            if bound is not None and abs(bound) <= LARGEST_IMMEDIATE:
+                code.limit(total, condition, bound)
+            elif (
+                bound is not None
+            ):  # moves the bound to the end of the range and back, which takes no register
+                code.emit("ssat", total, 16, code.add(total, total, end - bound))
+                code.add(total, total, bound - end)
 
 
 @dataclass(frozen=True)
@@ -109,8 +116,8 @@ class Channels:
             return cls.unscaled(conv)
         output, sums = conv.output, Sums.of(conv).simplified()
         saturation, zero = Saturation.of(output, conv.clamp), output.zero_point
-        if any(bound and abs(bound) > 255 for bound in (saturation.low, saturation.high, zero)):
-            return None  # too large for an immediate
+        if abs(zero) > LARGEST_IMMEDIATE:
+            return None
         shifts, multipliers, reach = sums.shifts, sums.multipliers, np.maximum(-sums.least, sums.most)
         bias = sums.bias - conv.input.zero_point * sums.weights.sum(axis=1)
         scaling = Scaling(Form.TWO_ROUNDINGS, saturation, zero, conv.clamp[0] < zero)

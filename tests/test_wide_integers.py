@@ -1,0 +1,181 @@
+"""The tuned kernels for int16, PRELU and integer gates, on extreme values and odd scales, against the portable ones."""
+
+import numpy as np
+import pytest
+
+import cyclebook
+from cyclebook.compiler.dsp.half_lanes import signed_table
+from cyclebook.model.operators.curves import SIGMOID_16
+from drawn import Dice
+from networks import NONE, RELU, RELU6, RELU_N1_TO_1, Network
+from support import H743
+from test_export import STRICT, gcc
+
+L4R5, U575 = "nucleo_l4r5", "nucleo_u575"
+CORES = [(H743, "zig"), (L4R5, "gcc"), (U575, "zig")]
+
+
+class OddScales(Network):
+    """Some scales are powers of two, whose roundings tie, and some are far off, so that outputs saturate."""
+
+    def __init__(self, seed, dtype):
+        super().__init__(seed, dtype)
+        self.dice = Dice(self.random)
+
+    def odd(self, scale):
+        return self.dice(scale, scale, 2 ** np.round(np.log2(scale)), scale / 7, scale * 9)
+
+    def input(self, shape, dtype=None, like=None):
+        like = like or self.tensor(shape, self.odd(0.05 / self.fineness), self._zero(dtype), dtype)
+        return super().input(shape, like=like)
+
+    def scaled(self, shape, reach):
+        return super().scaled(shape, self.odd(reach))
+
+    def extreme(self, x):
+        """The ends of the range, values near zero, and values of every size."""
+        if x.dtype == "float32":
+            return self.random.choice([0, -0.0, np.inf, -np.inf, np.nan, -1e-42, 0.3, -2.7], x.shape).astype(
+                "f"
+            )
+        least, most = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+        drawn = self.random.integers(least, most + 1, x.shape)
+        small = drawn >> self.random.integers(0, 16, x.shape)
+        kinds = self.random.choice(4, x.shape, p=self.dice([0.4, 0.4, 0.1, 0.1], [0.02, 0.03, 0.9, 0.05]))
+        return np.choose(kinds, [drawn, small, least, most]).astype(x.dtype)
+
+
+def arithmetic(network, ops):
+    dice = network.dice
+    for op in ops:
+        shape = (1, dice(3, 4, 7), dice(3, 9, 14, 59))
+        other = dice(shape, shape, shape[2:], (*shape[:2], 1), (1,))
+        a = network.input(shape)
+        b = network.input(other, like=a if op in ("MINIMUM", "MAXIMUM") or dice(0, 0, 0, 1) else None)
+        pair = (a, b) if op == "PRELU" else (a, b)[:: dice(1, -1)]
+        yield network.add(*pair, dice(NONE, NONE, RELU, RELU6, RELU_N1_TO_1), op)
+
+
+def curves(network, length=None):
+    dice = network.dice
+    for op in ("RELU", "RELU6", "RELU_N1_TO_1", "LEAKY_RELU", "LOGISTIC", "TANH"):
+        yield network.curve(op, network.input((1, length or dice(97, 98, 99))))
+    x = network.input((1, length or 45))
+    yield network.operator(
+        "LEAKY_RELU", [x], network.scaled(x.shape, network.reach(x)), "LeakyReluOptions", alpha=-1.3
+    )
+    for source, result in ("int16", "int16"), ("int16", "int8"), (dice("int8", "uint8"), "int16"):
+        yield network.quantize(network.input((1, length or 45), source), result)
+
+
+def sums(network):
+    dice = network.dice
+    for op in ("MAX_POOL_2D", "AVERAGE_POOL_2D"):
+        for kernel in dice((2, 2), (1, 2), (3, 3)), dice((3, 2), (5, 6), (11, 12)):
+            x = network.input((dice(1, 2), kernel[0] + 2, kernel[1] + 1, dice(1, 3, 6, 13, 16)))
+            yield network.pool(op, x, kernel, (dice(1, 2), 2), dice(True, False), dice(NONE, NONE, RELU6))
+    for op, axes in ("MEAN", [1, 2]), (dice("MEAN", "SUM"), [3]), ("REDUCE_MAX", [1, 2]):
+        yield network.mean(network.input((2, 3, dice(1, 7), dice(5, 16, 35))), axes, op=op)
+    for beta in dice(1.0, 0.01), dice(40.0, 9e5):
+        yield network.softmax(network.input((8, dice(1, 6, 19, 40))), beta)
+    for turned in False, True:
+        rows, depth, columns = dice(1, 4, 5), dice(1, 6, 17, 141), dice(1, 4, 7)
+        a, b = (
+            network.input((2, rows, depth)),
+            network.input((dice(1, 2), *(depth, columns)[:: -1 if turned else 1])),
+        )
+        output = network.scaled((2, rows, columns), network.reach(a) * network.reach(b) * depth**0.5)
+        yield network.operator("BATCH_MATMUL", [a, b], output, "BatchMatMulOptions", adjY=turned)
+
+
+def kernels_of(fast, network, outputs, tmp_path, board, **options):
+    model = network.save(tmp_path / "m.tflite", *outputs)
+    samples = [np.stack([network.extreme(x) for _ in range(4)]) for x in network.inputs]
+    result = fast.run(model, board, inputs=samples, **options)
+    assert result.verified == "exact"
+    return [layer.kernel for layer in result.layers]
+
+
+def int16_layers(network):
+    ops = ("ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "PRELU") * 2 + ("MINIMUM", "MAXIMUM")
+    return [*arithmetic(network, ops), *curves(network), *sums(network)]
+
+
+@pytest.mark.parametrize(("board", "toolchain"), CORES)
+def test_int16_layers(fast, board, toolchain, tmp_path):
+    network = OddScales(CORES.index((board, toolchain)), "int16")
+    kernels = kernels_of(fast, network, int16_layers(network), tmp_path, board, toolchain=toolchain)
+    assert [each for each in kernels if not each.endswith("_halves")] == []
+
+
+@pytest.mark.parametrize(("board", "toolchain", "dtype"), [(H743, "gcc", "int8"), (L4R5, "zig", "uint8")])
+def test_prelu_and_extremes_on_bytes(fast, board, toolchain, dtype, tmp_path):
+    network = OddScales(len(board), dtype)
+    outputs = list(arithmetic(network, ["PRELU", "PRELU", "MINIMUM", "MAXIMUM"] * 2))
+    assert (
+        kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain).count("binary_halves") >= 7
+    )
+
+
+def test_prelu_on_floats(fast, tmp_path):
+    network = OddScales(0, "float32")
+    assert set(kernels_of(fast, network, list(arithmetic(network, ["PRELU"] * 5)), tmp_path, U575)) == {
+        "prelu_fpu"
+    }
+
+
+@pytest.mark.parametrize(("board", "toolchain", "dtype"), [(L4R5, "zig", "int8"), (H743, "gcc", "int16")])
+def test_integer_gates(fast, board, toolchain, dtype, tmp_path):
+    network = OddScales(3, dtype)
+    outputs = [network.lstm(network.input((2, 4, 9)), *each) for each in ((13, False, 0.0), (8, True, 0.7))]
+    kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain)
+    assert "lstm_halves" in "".join(map(str, cyclebook.export(tmp_path / "m.tflite", board, tmp_path).files))
+
+
+@pytest.mark.parametrize(("is_tanh", "bits", "beyond"), [(True, 8, 0xFFFF << 8), (False, 9, 0x7FFF << 10)])
+def test_the_signed_tables_give_every_result_of_the_portable_curves(is_tanh, bits, beyond):
+    def between(table, x):
+        table, index = table.astype(np.int64), x >> bits
+        return (table[index] << bits) + x % (1 << bits) * (table[index + 1] - table[index])
+
+    x, middle, half = np.arange(-1 << 18, 1 << 18), 1 << 15 + bits, 1 << (7 if is_tanh else 9)
+    size = np.where(abs(x) >> bits < 255, between(SIGMOID_16, abs(x) % (255 << bits)), beyond) - middle
+    ours = between(signed_table(is_tanh), x.clip(-256 << bits, (256 << bits) - 1) + (256 << bits)) + half
+    theirs = np.where(x < 0, ~size, size) + half
+    np.testing.assert_array_equal((ours - (ours < 0)) // (2 * half), theirs // (2 * half))
+
+
+def test_int16_layers_on_parts_of_a_joined_tensor(fast, tmp_path):
+    network = OddScales(5, "int16")
+    x = network.pool("MAX_POOL_2D", network.input((1, 60, 50, 2)), (10, 10), (10, 10))
+    x = network.conv(x, 22)
+    a, b = parts = [network.like(x, (1, 6, 5, 11)) for _ in range(2)]
+    network.operator("SPLIT", [network.integers([3]), x], parts, "SplitOptions", numSplits=2)
+    made = [
+        *(
+            network.operator(op, [a, b], network.like(a, a.shape))
+            for op in ("MAXIMUM", "PRELU", "SQUARED_DIFFERENCE")
+        ),
+        *(network.operator(op, [b], network.like(a, a.shape)) for op in ("RELU", "TANH")),
+        *(network.pool(op, a, (3, 3), (1, 1), True) for op in ("MAX_POOL_2D", "AVERAGE_POOL_2D")),
+    ]
+    joined = network.move("CONCATENATION", made, (1, 6, 5, 77), table="ConcatenationOptions", axis=3)
+    outputs = network.conv(joined, 2), network.mean(b, [1, 2]), network.mean(a, [1, 2], op="REDUCE_MAX")
+    kernels = kernels_of(fast, network, outputs, tmp_path, L4R5)
+    assert "copy" not in kernels
+    assert sum(each.endswith("_halves") for each in filter(None, kernels)) >= 9
+
+
+def test_exported_int16_kernels_compile_strictly_with_no_optimiser(tmp_path):
+    network = OddScales(7, "int16")
+    outputs = [*curves(network), *sums(network), network.lstm(network.input((1, 1, 4)), 3)]
+    exported = cyclebook.export(network.save(tmp_path / "m.tflite", *outputs), L4R5, tmp_path)
+    gcc(
+        tmp_path,
+        *exported.flags,
+        "-O0",
+        *STRICT,
+        "-std=c99",
+        "-c",
+        *(f for f in exported.files if f.endswith(".c")),
+    )
