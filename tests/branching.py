@@ -1,12 +1,16 @@
 """Draws networks that split, branch and join, and runs a compiled one on the host, in its planned arena."""
 
 import ctypes
+from collections import defaultdict
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
 
 from cyclebook.board.catalog import load_board
-from cyclebook.compiler import strides
+from cyclebook.compiler import gathering, planning, strides
+from cyclebook.compiler.passes import runs
 from cyclebook.compiler.program import Options, compile_graph, constant_of
 from cyclebook.model.call import Part, Scratch
 from cyclebook.model.files import load_model
@@ -16,10 +20,45 @@ from drawn import Dice
 from networks import RELU, Network
 from support import random_inputs
 
+PLENTY = 1 << 30
 
-def joined(network, *parts):
-    shape = (*parts[0].shape[:-1], sum(part.shape[-1] for part in parts))
-    return network.move("CONCATENATION", list(parts), shape, table="ConcatenationOptions", axis=-1)
+
+def joined(network, *parts, axis=-1):
+    shape = np.concatenate([np.empty(part.shape) for part in parts], axis).shape
+    return network.move("CONCATENATION", list(parts), shape, table="ConcatenationOptions", axis=axis)
+
+
+def turned(network, x, order):
+    return network.move("TRANSPOSE", [x], np.take(x.shape, order).tolist(), order)
+
+
+def product(network, a, b, turn_a=False, turn_b=False):
+    shape = (*a.shape[:-2], a.shape[-1 if turn_a else -2], b.shape[-2 if turn_b else -1])
+    output = network.tensor(shape, 1)
+    return network.operator("BATCH_MATMUL", [a, b], output, "BatchMatMulOptions", adjX=turn_a, adjY=turn_b)
+
+
+def attending(network, q, k, v):
+    return product(network, network.softmax(product(network, q, k, turn_b=True)), v)
+
+
+def by_split_heads(network, x, depth):
+    parts = (halves(network, network.conv(x, 2 * depth)) for _ in range(3))
+    return joined(network, *(attending(network, *head) for head in zip(*parts, strict=True)))
+
+
+def by_turned_heads(network, x, depth):
+    """As Keras's MultiHeadAttention, with the pixels as steps."""
+    shape = x.shape[0], x.shape[1] * x.shape[2], 2, depth
+    q, k, v = (network.reshape(network.conv(x, 2 * depth), shape) for _ in range(3))
+    scores = product(network, turned(network, q, [0, 2, 1, 3]), turned(network, k, [0, 2, 3, 1]))
+    heads = product(network, network.softmax(scores), turned(network, v, [0, 2, 1, 3]))
+    return network.reshape(turned(network, heads, [0, 2, 1, 3]), (*x.shape[:3], 2 * depth))
+
+
+def detecting(network, x, classes):
+    boxes, scores = halves(network, network.conv(x, 2 * classes))
+    return joined(network, network.conv(boxes, 4), network.softmax(scores))
 
 
 def halves(network, x):
@@ -30,8 +69,7 @@ def halves(network, x):
 def shuffled(network, x, groups=2):
     *image, channels = x.shape
     grid = network.reshape(x, (*image, groups, channels // groups))
-    turned = network.move("TRANSPOSE", [grid], (*image, channels // groups, groups), [0, 1, 2, 4, 3])
-    return network.reshape(turned, x.shape)
+    return network.reshape(turned(network, grid, [0, 1, 2, 4, 3]), x.shape)
 
 
 def resized(network, x, size, method="NearestNeighbor"):
@@ -96,14 +134,36 @@ def draw_layer(network, x, channels=None):
 
 
 def draw_block(network, x, earlier):
-    dice, depth = network.dice, x.shape[3]
+    dice, depth, source = network.dice, x.shape[3], x
 
     def layer(x, channels=None):
         return draw_layer(network, x, channels)
 
-    def shuffle_unit():
+    def shuffle_unit(x=x):
         kept, branch = halves(network, x)
-        return shuffled(network, joined(network, kept, layer(layer(branch), depth // 2)))
+        return shuffled(network, joined(network, kept, layer(layer(branch), kept.shape[3])))
+
+    def shuffle_stage(x):
+        for _ in range(3):
+            x = shuffle_unit(x)
+        return dice(
+            lambda: joined(network, network.conv(x, x.shape[3], (3, 3), groups=None), network.conv(x, 6)),
+            lambda: network.pool("AVERAGE_POOL_2D", x, (2, 2), (2, 2), same=True),
+            lambda: network.add(layer(source, x.shape[3]), network.mean(x, [1, 2], keep=True)),
+        )()
+
+    def uneven_groups():
+        groups = dice(2, 3, 4)
+        y = shuffled(network, layer(x, groups * dice(5, 7, 10)), groups)
+        return network.conv(network.conv(y, y.shape[3], (3, 3), groups=None), 3 * groups, groups=groups)
+
+    def end_to_end():
+        inner = joined(network, layer(x, depth), dice(x, layer(x, depth)), axis=(axis := dice(0, 1, 1, 2)))
+        return dice(inner, joined(network, layer(x, depth), inner, axis=axis))
+
+    def crossed():
+        a, b = halves(network, layer(x, dice(6, 8)))
+        return joined(network, product(network, b, product(network, a, dice(a, b), turn_a=True)), a)
 
     def grouped():
         groups = 3 if depth % 3 == 0 else 2
@@ -139,7 +199,14 @@ def draw_block(network, x, earlier):
         lambda: joined(network, dice(*alike), layer(x), dice(*alike)),
         sliced,
         with_resized,
+        lambda: detecting(network, x, dice(3, 5, 8)),
+        lambda: shuffle_stage(layer(x, dice(12, 22, 32))),
+        uneven_groups,
     ]
+    if np.prod(x.shape) < 600:
+        blocks += [end_to_end] * 2
+    if np.prod(x.shape[:3]) < 100 and network.dtype != "uint8":
+        blocks += [lambda: dice(by_split_heads, by_turned_heads)(network, x, dice(1, 3, 4, 6)), crossed]
     if depth % 2 == 0:
         blocks += [shuffle_unit] * 3 + [grouped, lambda: joined(network, *map(layer, halves(network, x)))]
         blocks += [lambda: joined(network, *halves(network, x)[::-1])]
@@ -162,9 +229,30 @@ def draw_branching(seed, dtype, path, blocks=6):
     return network.save(path, *outputs.values())
 
 
-def right_on_the_host(model, goal="speed"):
+@contextmanager
+def at_any_price():
+    """The planner takes the way with the fewest copies, though it be slower or larger."""
+
+    def boldest(fusing, tuning):
+        ways = fusing.cautious, *fusing.with_fewer_copies(lambda: defaultdict(lambda: PLENTY), PLENTY)
+        gathered = fusing.with_runs_gathered(SimpleNamespace(copying=PLENTY), PLENTY)
+        way = next(gathered, None) or min(ways, key=lambda way: way.copying)
+        return way, planning._with_kernels(way.flow, tuning).staged(tuning)
+
+    with (
+        patch.object(planning, "_with_fewest_copies", boldest),
+        patch.object(runs, "is_quicker", lambda *_: True),
+    ):
+        yield
+
+
+def right_on_the_host(model, goal="speed", eager=False):
     """Asserts so, and returns the program. With portable kernels it needs no build, so many networks can be tried."""
-    with patch.object(strides, "fastest", lambda *_: None):
+    with (
+        patch.object(strides, "fastest", lambda *_: None),
+        patch.object(gathering, "fastest", lambda *_: None),
+        at_any_price() if eager else nullcontext(),
+    ):
         program = compile_graph(load_model(model), load_board("nucleo_l4r5"), Options(goal=goal))
     arena, offsets = np.full(program.plan.arena_bytes, 0x55, np.uint8), program.plan.offsets
 

@@ -3,7 +3,19 @@
 import numpy as np
 import pytest
 
-from branching import OneScale, draw_branching, halves, joined, resized, right_on_the_host, shuffled
+from branching import (
+    OneScale,
+    at_any_price,
+    by_split_heads,
+    by_turned_heads,
+    detecting,
+    draw_branching,
+    halves,
+    joined,
+    resized,
+    right_on_the_host,
+    shuffled,
+)
 from cyclebook import Network, blocks, concat, start
 from cyclebook.board.catalog import load_board
 from cyclebook.compiler import pitches
@@ -24,7 +36,7 @@ GOALS = "speed", "speed", "memory", "size", "speed"
 @pytest.mark.parametrize("seed", range(60))
 def test_drawn_networks_on_the_host(seed, tmp_path):
     model = draw_branching(seed, DTYPES[seed % len(DTYPES)], tmp_path / "m.tflite")
-    right_on_the_host(model, GOALS[seed % len(GOALS)])
+    right_on_the_host(model, GOALS[seed % len(GOALS)], eager=seed % 7 < 3)
 
 
 def mixed_kernels(x):
@@ -66,7 +78,13 @@ def grouped_unit(x):
     return x.conv(18).conv(27, groups=3).shuffle(3).depthwise(3).conv(12, groups=3)
 
 
+def uneven_groups(x):
+    """ShuffleNet V1's published widths: each group takes runs of 7, 7 and 6 channels."""
+    return x.conv(60).shuffle(3).depthwise(3).conv(48, groups=3)
+
+
 BLOCKS = (
+    uneven_groups,
     grouped_unit,
     mixed_kernels,
     reduction,
@@ -125,7 +143,12 @@ def test_winograd_reads_a_part(fast, block, kernel, tmp_path):
 
 @pytest.mark.parametrize(
     ("board", "toolchain", "dtype", "half"),
-    [(L4R5, "gcc", "int8", 28), (H743, "zig", "uint8", 59), (U575, "zig", "int8", 38)],
+    [
+        (L4R5, "gcc", "int8", 28),
+        (H743, "zig", "uint8", 59),
+        (U575, "zig", "int8", 38),
+        (G0B1, "gcc", "int8", 27),
+    ],
 )
 def test_a_long_stage_of_shuffle_units_gathers_its_runs(
     fast, board, toolchain, dtype, half, tmp_path, monkeypatch
@@ -142,7 +165,7 @@ def test_a_long_stage_of_shuffle_units_gathers_its_runs(
     run = fast.run(network.save(tmp_path / "m.tflite", network.conv(x, 5)), board, toolchain=toolchain)
     kernels = [layer.kernel for layer in run.layers]
     assert run.verified == "exact"
-    assert kernels.count("conv_runs_dsp") >= 5
+    assert kernels.count("conv_runs_m0" if board == G0B1 else "conv_runs_dsp") >= 5
 
 
 def each_on_a_half(network, x):
@@ -173,6 +196,55 @@ def test_arithmetic_means_and_resizes_work_in_place(fast, board, dtype, tmp_path
     model = network.save(tmp_path / "m.tflite", network.conv(each_on_a_half(network, x), 4, (3, 3)))
     assert copies(model, board) == ["RESIZE_NEAREST_NEIGHBOR"]  # which is nothing but a copy
     assert fast.run(model, board).verified == "exact"
+
+
+def small_image(dtype):
+    """A network with one zero point, and an image in it whose input sets the peak."""
+    network = OneScale(1, dtype)
+    network.dice = lambda first, *_: first
+    return network, network.pool("MAX_POOL_2D", network.input((1, 48, 80, 4)), (16, 16), (16, 16))
+
+
+@pytest.mark.parametrize(
+    ("board", "dtype"), [(L4R5, "int8"), (G0B1, "int8"), (G0B1, "int16"), (H743, "hybrid"), (G0B1, "hybrid")]
+)
+def test_heads_of_attention_and_of_detection_work_in_place(fast, board, dtype, tmp_path):
+    network, x = small_image(dtype)
+    x = network.conv(by_split_heads(network, by_turned_heads(network, x, 5), 6), 4, (3, 3))
+    model = network.save(tmp_path / "m.tflite", detecting(network, x, 7))
+    assert copies(model, board) == []
+    assert fast.run(model, board).verified == "exact"
+
+
+@pytest.mark.parametrize("board", [H743, G0B1])
+def test_layers_that_keep_channels_apart_run_once_for_each_run(fast, board, tmp_path):
+    network, x = small_image("int8")
+    x = network.conv(x, 42)
+    for _ in range(4):
+        kept, branch = halves(network, x)
+        x = shuffled(network, joined(network, kept, network.conv(branch, 21)))
+    ends = (
+        network.conv(x, 42, (3, 3), (2, 2), groups=None),
+        network.pool("AVERAGE_POOL_2D", x, (2, 2), (1, 1)),
+        network.mean(x, [1, 2], keep=True),
+    )
+    model = network.save(tmp_path / "m.tflite", *(network.conv(each, 3) for each in ends))
+    with at_any_price():
+        assert copies(model, board) == []
+        assert fast.run(model, board).verified == "exact"
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_parts_that_lie_end_to_end_are_made_in_place(axis, tmp_path):
+    network, x = small_image("int8")
+    first, second, given = network.conv(x, 4), network.conv(x, 4, (3, 3)), network.input(x.shape)
+    whole = joined(network, joined(network, first, second, axis=axis), given, axis=axis)
+    last = network.conv(first, 2), network.conv(second, 2)
+    packed = network.move(
+        "PACK", [network.conv(each, 4) for each in last], (2, *x.shape), table="PackOptions", valuesCount=2
+    )
+    model = network.save(tmp_path / "m.tflite", whole, packed, network.dense(network.input((1, 400)), 1))
+    assert "copy" not in {step.kernel for step in right_on_the_host(model).steps}
 
 
 def test_a_kernel_that_does_not_know_pitches_is_declined(tmp_path, monkeypatch):

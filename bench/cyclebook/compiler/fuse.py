@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property, partial
 
 from cyclebook.compiler.bands import Banded, in_bands
+from cyclebook.compiler.gathering import FromRuns
 from cyclebook.compiler.memory_plan import portable_needs
-from cyclebook.compiler.passes import crops, lines, pools, tables
-from cyclebook.compiler.passes.flow import Flow
+from cyclebook.compiler.passes import crops, heads, lines, pools, tables
+from cyclebook.compiler.passes.flow import Changes, Flow
 from cyclebook.compiler.passes.homes import Freedom
 from cyclebook.compiler.passes.housing import Housing, Shared
 from cyclebook.compiler.passes.lanes import Join, join_directly
-from cyclebook.compiler.passes.runs import gather_runs
-from cyclebook.compiler.strides import can_stride, strides_for_free
+from cyclebook.compiler.passes.runs import gather_runs, taken_apart
+from cyclebook.compiler.strides import always, strides_for_free
 from cyclebook.compiler.tuning import Goal, Tuning
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.rearrange import Rearrange
@@ -42,6 +43,7 @@ class Fusing:
         flow = flow.rewritten(lines.fit_lines(flow, alone_too=True) if tuning.core == "m0plus" else {})
         flow = flow.rewritten(tables.tabulate_lines(flow, tuning))
         flow = flow.rewritten(crops.crop_unread(flow))
+        flow = flow.rewritten(heads.absorb_transposes(flow, tuning))
         self.flow, self.tuning = flow.rewritten(pools.absorb_max_pools(flow, tuning)), tuning
         self._joined = cache(partial(join_directly, self.flow))
         self._arranged = cache(partial(_arranged, tuning.goal))
@@ -62,7 +64,7 @@ class Fusing:
         """First within `most_bytes`, and then what `allowances` gives each layer or the cautious way's peak."""
         if self._joined(False) is self.flow or not self.cautious.copying:
             return
-        housing = cache(lambda keep_splits: Housing(self._joined(keep_splits), can_stride))
+        housing = cache(lambda keep_splits: Housing(self._joined(keep_splits), always))
         peak, allowed, tried = max(self.cautious.needs.values()), allowances(), {self.cautious.copying}
         for freedom, ceiling in (
             (Freedom.ANY, lambda _: most_bytes),
@@ -76,16 +78,23 @@ class Fusing:
                 tried.add(way.copying)
                 yield way
 
-    def with_runs_gathered(self, rival: Way, most_bytes: int) -> Way | None:
+    def with_runs_gathered(self, rival: Way, most_bytes: int) -> Iterator[Way]:
         """Some joins are never built, and all that they take from stays alive instead."""
-        if not rival.copying or self.tuning.core == "m0plus" or self.tuning.goal != "speed":
-            return None
-        joined = self._joined(False)
-        if not (changes := gather_runs(joined)):
-            return None
-        housing = Housing(joined.rewritten(changes), can_stride)
-        way = self._best(iter([housing]), Freedom.ANY, lambda _: most_bytes, rival)
-        return None if way is rival else way
+        if not rival.copying or self.tuning.goal != "speed":
+            return
+
+        def ceiling(operation: Operation) -> int:
+            return most_bytes + (operation.spared_bytes if isinstance(operation, FromRuns) else 0)
+
+        joined, tried = self._joined(False), {rival.copying}
+        if not (changes := _with_room(joined, list(gather_runs(joined, self.tuning)), ceiling)):
+            return
+        flow = joined.rewritten(changes)
+        for may_stride in (always, strides_for_free):
+            way = self._best(iter([Housing(flow, may_stride)]), Freedom.ANY, ceiling, rival)
+            if way.copying not in tried:
+                tried.add(way.copying)
+                yield way
 
     def _best(self, housings: Iterator[Housing], most: Freedom, ceiling: Ceiling, best: Way) -> Way:
         """Wherever a way needs too much, some joins lose freedom. The next housing is tried only then."""
@@ -107,7 +116,20 @@ class Fusing:
 
 def _arranged(goal: Goal, housing: Housing, freedoms: tuple[Freedom, ...]) -> tuple[Way, list[Shared]]:
     flow, homes = housing.arranged(dict(zip(housing.joins, freedoms, strict=True)))
-    return Way(flow, goal), homes
+    return Way(taken_apart(flow), goal), homes
+
+
+def _with_room(flow: Flow, choices: list[Changes], ceiling: Ceiling) -> Changes:
+    """All those together whose own layers then keep under the ceiling."""
+    if not choices:
+        return {}
+    way = Way(taken_apart(flow.rewritten(_together(choices))), "speed")
+    over = {each.layer for each, need in way.needs.items() if need > ceiling(each)}
+    return _together([changes for changes in choices if over.isdisjoint(old.layer for old in changes)])
+
+
+def _together(choices: list[Changes]) -> Changes:
+    return {old: new for changes in choices for old, new in changes.items()}
 
 
 def _to_blame(operation: Operation, homes: list[Shared], freedoms: Mapping[Join, Freedom]) -> list[Join]:

@@ -47,11 +47,7 @@ def fastest(
 
     def cost(calls: list[Call]) -> tuple[bool, float, int]:
         unlike = like is not None and calls[0].kernel != like[0].kernel
-        return (
-            unlike,
-            max(_bytes_taken(operation, calls), allowed),
-            expected_cycles(calls, tuning) + sum(_fetching(call, tuning) for call in calls),
-        )
+        return unlike, max(_bytes_taken(operation, calls), allowed), first_cycles(calls, tuning)
 
     return min((each for each in variants if can_serve(each, operation)), key=cost, default=None)
 
@@ -89,6 +85,11 @@ def _fetching(call: Call, tuning: Tuning) -> int:
 
 def expected_cycles(calls: list[Call], tuning: Tuning) -> int:
     return sum((call.cycles or tuning.cycles(call.instructions)) + call.waits for call in calls)
+
+
+def first_cycles(calls: list[Call], tuning: Tuning) -> int:
+    """With the waits for their code."""
+    return expected_cycles(calls, tuning) + sum(_fetching(call, tuning) for call in calls)
 
 
 def _on_dsp(conv: Convolution, tuning: Tuning, room: int, shared: bool = False) -> Iterator[list[Call]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cyclebook.compiler.bands import LEAST_SAVING, Banded, separable_bands
+from cyclebook.compiler.end_to_end import joined_in_place
 from cyclebook.compiler.fuse import Fusing, Way
 from cyclebook.compiler.kernels import sharing_weights
 from cyclebook.compiler.lifts import plan_with_lifts
@@ -61,7 +62,8 @@ class Planned(NamedTuple):
 
 def planned(flow: Flow, tuning: Tuning) -> Planned:
     way, best = _with_fewest_copies(Fusing(flow, tuning), tuning)
-    return _with_line_buffers(way, best, tuning) if tuning.goal == "speed" else best
+    best = _with_line_buffers(way, best, tuning) if tuning.goal == "speed" else best
+    return Planned(*joined_in_place(*best))
 
 
 def _with_fewest_copies(fusing: Fusing, tuning: Tuning) -> tuple[Way, Planned]:
@@ -71,7 +73,7 @@ def _with_fewest_copies(fusing: Fusing, tuning: Tuning) -> tuple[Way, Planned]:
     bolder = fusing.with_fewer_copies(cautious.allowances, cautious.memory.arena_bytes)
     best = _first_quicker(bolder, best, cautious.memory, tuning)
     gathered = fusing.with_runs_gathered(best[0], best[1].memory.arena_bytes)
-    return _first_quicker([gathered], best, best[1].memory, tuning) if gathered else best
+    return _first_quicker(gathered, best, best[1].memory, tuning)
 
 
 def _first_quicker(

@@ -1,9 +1,10 @@
 """Chooses kernels for operations that read or write some channels of wider pixels, which not every kernel can."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from cyclebook.compiler.kernels import fastest
-from cyclebook.compiler.passes.runs import FromRuns
+from cyclebook.compiler.gathering import FromRuns
+from cyclebook.compiler.kernels import fastest, first_cycles
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call
 from cyclebook.model.graph import Operation
@@ -13,9 +14,8 @@ from cyclebook.model.operators.strided import Strided
 SOME_ROOM = 2048
 
 
-def can_stride(operation: Strided, reading: bool) -> bool:
-    """All but hybrid layers can, which quantise their input as a whole."""
-    return not (isinstance(operation, Convolution) and operation.is_hybrid)
+def always(operation: Strided, reading: bool) -> bool:
+    return True
 
 
 def strides_for_free(operation: Strided, reading: bool) -> bool:
@@ -30,16 +30,16 @@ def quickest(
 ) -> list[Call]:
     """`overlaps` says whether its output may lie over its input."""
     if isinstance(operation, FromRuns):
-        return _from_runs(operation, tuning, room, shared)
+        return operation.quickest(tuning, room, shared)
     if isinstance(operation, Convolution) and operation.has_shares and tuning.goal == "speed":
         operation = replace(operation, lies_apart=not overlaps)  # with wide pixels a lead is long
     return fastest(operation, tuning, room, shared) or operation.lower()
 
 
-def _from_runs(operation: FromRuns, tuning: Tuning, room: int, shared: bool) -> list[Call]:
-    """`room` leaves out the join, which the portable kernel has to build."""
-    conv, more = operation.as_gathered, operation.join.output.nbytes
-    calls = fastest(conv, tuning, room + more, shared) or []
-    if [call.kernel for call in calls] == ["conv_dsp"]:
-        return [operation.gathering(calls[0], tuning)]
-    return operation.after_copying(quickest(operation.conv, tuning, room, shared))
+def is_quicker(new: Sequence[Operation], old: Sequence[Operation], tuning: Tuning) -> bool:
+    """As far as can be told before there is a plan."""
+
+    def cycles(operations: Sequence[Operation]) -> int:
+        return sum(first_cycles(quickest(each, tuning, SOME_ROOM), tuning) for each in operations)
+
+    return cycles(new) < cycles(old)

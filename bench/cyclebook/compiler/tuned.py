@@ -71,10 +71,7 @@ def _with_waits(operation: Operation, tuning: Tuning) -> Call | None:
     """The portable kernel, with its table as its `weights`, so that it can be staged like theirs."""
     if not isinstance(operation, Softmax | Table):
         return None
-    (call,), count = (
-        operation.lower(),
-        operation.count if isinstance(operation, Table) else operation.output.size,
-    )
+    (call,), count = operation.lower(), operation.count
     role, lookups = ("table", count) if isinstance(operation, Table) else ("exponentials", 2 * count)
     table = call.arguments.get(role)
     if not isinstance(table, np.ndarray) or table.nbytes % 4:
@@ -89,7 +86,7 @@ def _product_by_words(product: MatrixProduct) -> Call | None:
     if product.output.dtype != np.int8 or product.turn_a or depth < 4:
         return None
     arguments = {**call.arguments, "copy": Scratch(depth)}
-    return Call("matmul_dsp", call.params, arguments, product.output.size * (9 * depth // 4 + 12))
+    return Call("matmul_dsp", call.params, arguments, product.count * (9 * depth // 4 + 12))
 
 
 def _pool_by_words(operation: Pool | Reduce, tuning: Tuning) -> Call | None:
@@ -117,7 +114,7 @@ def _pool_by_words(operation: Pool | Reduce, tuning: Tuning) -> Call | None:
     if operation.kind not in (Reduction.MEAN, Reduction.SUM) or second > 1:
         return None
     if is_wide:
-        return replace(call, kernel="mean_halves", instructions=3 * count // 2 + 12 * operation.output.size)
+        return replace(call, kernel="mean_halves", instructions=3 * count // 2 + 12 * outer * channels)
     if channels < 4:
         return None
-    return Call("mean_dsp", call.params, call.arguments, count + 20 * operation.output.size)
+    return Call("mean_dsp", call.params, call.arguments, count + 20 * outer * channels)

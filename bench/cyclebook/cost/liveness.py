@@ -34,7 +34,7 @@ class Owners(dict[Tensor, Tensor]):
 def lifetimes(nodes: Nodes, inputs: list[Tensor], outputs: list[Tensor]) -> dict[Tensor, Lifetime]:
     """The lifetime of each tensor that owns its bytes. An input dies with its last reader; state never does."""
     owner, end = Owners(nodes), len(nodes) - 1
-    lives = {tensor: Lifetime(tensor.nbytes, 0, 0) for tensor in inputs}
+    lives = {owner[tensor]: Lifetime(owner[tensor].nbytes, 0, 0) for tensor in inputs}
     for index, tensors in enumerate((*node.activations, *node.outputs) for node in nodes):
         for tensor in tensors:
             if tensor.data is None:

@@ -8,14 +8,14 @@
 typedef cb_conv_params cb_conv_hybrid_m0_params;
 
 CB_KERNEL void cb_conv_hybrid_m0(const cb_conv_hybrid_m0_params *p, const cb_float *input, const uint32_t *weights,
-                                 const float *bias, const float *scales, int symmetric, int8_t *quantized,
-                                 cb_float *output, const int32_t *totals, int8_t *patch, cb_routine *routine)
+                                 const float *bias, const float *scales, int symmetric, int32_t pitch,
+                                 int8_t *quantized, cb_float *output, const int32_t *totals, int8_t *patch,
+                                 cb_routine *routine)
 {
-    const int32_t count = p->in_h * p->in_w * p->in_channels, length = CB_VECTOR_LENGTH(p);
+    const int32_t length = CB_VECTOR_LENGTH(p);
     const uint32_t weight_zero = (uint32_t)(p->weight_zero + 128);
-    for (int32_t batch = 0; batch < p->batches; batch++, input += count) {
-        const struct cb_range range = cb_range_of(input, count, symmetric);
-        cb_quantize_in(range, input, count, quantized);
+    for (int32_t batch = 0; batch < p->batches; batch++, input += p->in_h * p->in_w * pitch) {
+        const struct cb_range range = cb_quantize_image(p, input, pitch, symmetric, quantized);
         CB_FOR_EACH_WINDOW(p, top, left) {
             const uint32_t *next = weights;
             CB_UNROLL(1) for (int32_t group = 0, c = 0; group < p->groups; group++) {
@@ -29,6 +29,7 @@ CB_KERNEL void cb_conv_hybrid_m0(const cb_conv_hybrid_m0_params *p, const cb_flo
                     *output++ = cb_conv_finish(p, (float)(int32_t)sum * scales[c] * range.scale, bias, 0, c);
                 }
             }
+            output += p->out_pitch - p->out_channels;
         }
     }
 }

@@ -3,12 +3,9 @@
 #define CB_CONV_RUNS_DSP_H
 
 #include "conv_dsp.h"
+#include "runs.h"
 
-typedef struct {
-    CB_CONV_FIELDS;
-    int32_t length0, pitch0, length1, pitch1, length2, pitch2, length3, pitch3;
-    int32_t length4, pitch4, length5, pitch5, length6, pitch6, length7, pitch7;
-} cb_conv_runs_dsp_params;
+typedef cb_conv_params cb_conv_runs_dsp_params;
 
 /* As cb_gather_runs does, it takes the whole fours of each run first. */
 CB_INLINE cb_word *cb_gather_fours(struct cb_gathering how, const int8_t *run, int32_t at, int32_t length,
@@ -36,17 +33,14 @@ CB_INLINE void cb_gather_rest(struct cb_gathering how, const int8_t *run, int32_
     }
 }
 
-#define CB_EACH_RUN(step) step(0) step(1) step(2) step(3) step(4) step(5) step(6) step(7)
-#define CB_COUNT_REST(n) +p->length##n % 4
+#define CB_COUNT_REST(n) +length##n % 4
 #define CB_TAKE_FOURS(n) \
-    rest.patch = cb_gather_fours(how, (const int8_t *)run##n, pixel * p->pitch##n, p->length##n, rest.patch);
-#define CB_TAKE_REST(n) cb_gather_rest(how, (const int8_t *)run##n, pixel * p->pitch##n, p->length##n, &rest);
+    rest.patch = cb_gather_fours(how, (const int8_t *)run##n, pixel * pitch##n, length##n, rest.patch);
+#define CB_TAKE_REST(n) cb_gather_rest(how, (const int8_t *)run##n, pixel * pitch##n, length##n, &rest);
 
-CB_KERNEL void cb_conv_runs_dsp(const cb_conv_runs_dsp_params *p, const void *run0, const void *run1, const void *run2,
-                                const void *run3, const void *run4, const void *run5, const void *run6,
-                                const void *run7, const uint32_t *weights, int32_t paired, void *patches,
-                                int32_t tile_pixels, int32_t tiles, cb_routine *whole_tiles, cb_routine *last_tile,
-                                void *output)
+CB_KERNEL void cb_conv_runs_dsp(const cb_conv_runs_dsp_params *p, CB_EACH_RUN(CB_RUN_ARGUMENTS) const uint32_t *weights,
+                                int32_t paired, void *patches, int32_t tile_pixels, int32_t tiles,
+                                cb_routine *whole_tiles, cb_routine *last_tile, void *output)
 {
     const struct cb_gathering how = {p->in_type, paired, tile_pixels};
     const int32_t tile_words = (p->in_channels + 3) / 4 * 2 * tile_pixels;

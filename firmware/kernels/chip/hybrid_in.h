@@ -7,18 +7,21 @@
 
 typedef struct {
     int32_t batches, rows, row_values, symmetric;
+    int32_t in_pitch, abreast;  /* the step from row to row of the input, and how many make one of the padded image */
     int32_t first, pitch, size; /* in the padded image: its first value, the step from row to row, and its bytes */
 } cb_hybrid_in_params;
 
 /* As cb_range_of, by the floats' bits. Returns whether all are numbers that the range can take. */
-CB_INLINE int cb_quick_range(const cb_word *values, int32_t count, int symmetric, struct cb_range *range)
+CB_INLINE int cb_quick_range(const cb_word *values, int32_t runs, int32_t count, int32_t pitch, int symmetric,
+                             struct cb_range *range)
 {
     uint32_t low = 0x80000000u;
     int32_t high = 0;
-    CB_UNROLL(4) for (int32_t i = 0; i < count; i++) {
-        low = values[i] > low ? values[i] : low;
-        high = cb_max(high, (int32_t)values[i]);
-    }
+    CB_UNROLL(1) for (int32_t run = 0; run < runs; run++, values += pitch)
+        CB_UNROLL(4) for (int32_t i = 0; i < count; i++) {
+            low = values[i] > low ? values[i] : low;
+            high = cb_max(high, (int32_t)values[i]);
+        }
     *range = cb_range_between(cb_real_of(low), cb_real_of((uint32_t)high), symmetric);
     return low < 0xFF800000u && high < 0x7F800000 && range->inverse < CB_INFINITY;
 }
@@ -26,16 +29,18 @@ CB_INLINE int cb_quick_range(const cb_word *values, int32_t count, int symmetric
 CB_KERNEL void cb_hybrid_in(const cb_hybrid_in_params *p, const cb_float *input, struct cb_range *ranges, int8_t *padded)
 {
     const int32_t count = p->rows * p->row_values, lanes = CB_LANES;
+    const int32_t runs = p->in_pitch == p->row_values ? 1 : p->rows;
     CB_UNROLL(1) for (int32_t batch = 0; batch < p->batches; batch++, padded += p->size) {
         struct cb_range range;
-        const int usual = cb_quick_range((const cb_word *)input, count, p->symmetric, &range);
+        const int usual = cb_quick_range((const cb_word *)input, runs, count / runs, p->in_pitch, p->symmetric, &range);
         if (__builtin_expect(!usual, 0))
-            range = cb_range_of(input, count, p->symmetric);
+            range = cb_range_of(input, runs, count / runs, p->in_pitch, p->symmetric);
         ranges[batch] = range;
         for (int32_t i = 0; p->size > count && i < p->size; i += 4)
             *(cb_unaligned_word *)(padded + i) = cb_opaque((uint8_t)range.zero * 0x1010101u);
-        CB_UNROLL(1) for (int32_t row = 0; row < p->rows; row++, input += p->row_values) {
-            int8_t *const to = padded + p->first + row * p->pitch;
+        CB_UNROLL(1) for (int32_t row = 0; row < p->rows; row++, input += p->in_pitch) {
+            int8_t *const to = padded + p->first + row * p->row_values +
+                               (uint32_t)row / (uint32_t)p->abreast * (uint32_t)(p->pitch - p->abreast * p->row_values);
             const int32_t quick = usual ? p->row_values / lanes * lanes : 0;
             CB_UNROLL(1) for (int32_t first = 0; first < quick; first += lanes) {
                 float x[CB_LANES];

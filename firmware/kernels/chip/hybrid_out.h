@@ -6,7 +6,7 @@
 #include "fpu.h"
 
 typedef struct {
-    int32_t batches, pixels, channels, gain_bits;
+    int32_t batches, pixels, channels, pitch, gain_bits;
     float low, high;
 } cb_hybrid_out_params;
 
@@ -14,15 +14,15 @@ typedef struct {
 CB_KERNEL void cb_hybrid_out(const cb_hybrid_out_params *p, const struct cb_range *ranges, const uint32_t *constants,
                              cb_word *sums)
 {
-    CB_UNROLL(1) for (int32_t batch = 0; batch < p->batches; batch++, sums += p->pixels * p->channels) {
+    CB_UNROLL(1) for (int32_t batch = 0; batch < p->batches; batch++, sums += p->pixels * p->pitch) {
         const struct cb_range range = ranges[batch];
         CB_UNROLL(1) for (int32_t c = 0; c < p->channels; c++) {
             const int32_t offset = range.zero * (int32_t)constants[3 * c], lanes = p->pixels > 1 ? 2 : 1;
             const float scale = cb_real_of(constants[3 * c + 1]), bias = cb_real_of(constants[3 * c + 2]);
             CB_UNROLL(1) for (int32_t n = 0; n < p->pixels; n += lanes) {
                 /* An odd pixel at the end takes both lanes. */
-                cb_word *const place = sums + n * p->channels + c;
-                const int32_t step = p->pixels % 2 && n + 1 == p->pixels ? 0 : p->channels;
+                cb_word *const place = sums + n * p->pitch + c;
+                const int32_t step = p->pixels % 2 && n + 1 == p->pixels ? 0 : p->pitch;
                 float x[CB_LANES];
                 CB_EACH(x, (float)(((int32_t)place[i * step] >> p->gain_bits) - offset));
                 CB_EACH(x, x[i] * scale);

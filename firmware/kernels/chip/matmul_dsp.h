@@ -17,10 +17,9 @@ CB_KERNEL void cb_matmul_dsp(const cb_matmul_dsp_params *p, const int8_t *a, con
             CB_UNROLL(1) for (int32_t row = 0; row < p->rows; row++) {
                 const uint32_t sum = cb_dot(0, a + i + row * p->a_row, p->a_zero, p->b_along > 1 ? copy : right, p->b_zero, p->depth);
                 const int32_t scaled = cb_rescale((int32_t)sum, p->multiplier, p->shift);
-                cb_put_saturated(output, CB_INT8, row * p->columns + column, scaled + p->out_zero);
+                cb_put_saturated(output, CB_INT8, CB_OUT_ROW(p, row) + column, scaled + p->out_zero);
             }
         }
-        output += p->rows * p->columns;
     }
 }
 

@@ -43,12 +43,11 @@ CB_KERNEL void cb_matmul_float_m0(const cb_matmul_float_m0_params *p, const cb_f
             CB_UNROLL(1) for (int32_t row = 0; row < p->rows; row++)
                 if (finite)
                     cb_float_row_m0(p, add, a + i + row * p->a_row, weights, columns,
-                                    output + row * p->columns + first);
+                                    output + CB_OUT_ROW(p, row) + first);
                 else
                     CB_UNROLL(1) for (int32_t n = first; n < first + columns; n++)
-                        cb_matmul_one(p, a, i + row * p->a_row, b, j + n * p->b_column, output, row * p->columns + n);
+                        cb_matmul_one(p, a, i + row * p->a_row, b, j + n * p->b_column, output, CB_OUT_ROW(p, row) + n);
         }
-        output += p->rows * p->columns;
     }
 }
 

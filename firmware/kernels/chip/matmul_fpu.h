@@ -15,9 +15,8 @@ CB_KERNEL void cb_matmul_fpu(const cb_matmul_fpu_params *p, const cb_float *a, c
             for (int32_t n = 0; n < tile_pixels; n++)
                 table[n] = a + i + cb_min(row + n, p->rows - 1) * p->a_row;
             cb_routine *routine = last_tile && row + tile_pixels > p->rows ? last_tile : whole_tile;
-            routine(table, (const uint32_t *)(b + j), (int8_t *)(output + row * p->columns), 0);
+            routine(table, (const uint32_t *)(b + j), (int8_t *)(output + CB_OUT_ROW(p, row)), 0);
         }
-        output += p->rows * p->columns;
     }
 }
 

@@ -26,10 +26,9 @@ CB_KERNEL void cb_matmul_halves(const cb_matmul_halves_params *p, const cb_half 
     CB_FOR_EACH_MATRIX(p, i, j) {
         int32_t c = 0;
         CB_UNROLL(1) for (; c + 2 <= p->columns; c += 2)
-            cb_multiply_columns(p, a + i, b + j + c * p->b_column, output + c, copy, two_columns, 2);
+            cb_multiply_columns(p, a + i, b + j + c * p->b_column, output + CB_OUT_ROW(p, 0) + c, copy, two_columns, 2);
         if (p->columns % 2)
-            cb_multiply_columns(p, a + i, b + j + c * p->b_column, output + c, copy, last_column, 1);
-        output += p->rows * p->columns;
+            cb_multiply_columns(p, a + i, b + j + c * p->b_column, output + CB_OUT_ROW(p, 0) + c, copy, last_column, 1);
     }
 }
 

@@ -43,13 +43,12 @@ CB_KERNEL void cb_matmul_m0(const cb_matmul_m0_params *p, const int8_t *a, const
                     row_excess[row] = b_zero * cb_lifted_total(vector, CB_INT8, p->depth);
                 routine(vector, scratch, (int8_t *)sums, 0);
                 const uint32_t excess = row_excess[row];
-                int8_t *to = output + row * p->columns + first;
+                int8_t *to = output + CB_OUT_ROW(p, row) + first;
                 CB_UNROLL(4) for (int32_t n = 0; n < columns; n++)
                     to[n] = cb_to_int8_m0((int32_t)(sums[n] - excess - column_excess[n]), p->multiplier, p->shift,
                                           p->out_zero);
             }
         }
-        output += p->rows * p->columns;
     }
 }
 

@@ -59,8 +59,7 @@ CB_KERNEL void cb_matmul_tiled(const cb_matmul_tiled_params *p, const int8_t *a,
             const int32_t count = last_tile ? cb_min(tile_pixels, p->rows - row) : tile_pixels;
             CB_UNROLL(1) for (int32_t n = 0; n < count; n++)
                 cb_gather_runs(how, a + i + (row + n) * p->a_row, 1, 0, 1, 0, p->depth, patches + n);
-            (count < tile_pixels ? last_tile : whole_tile)(patches, (const uint32_t *)weights, output, 0);
-            output += count * p->columns;
+            (count < tile_pixels ? last_tile : whole_tile)(patches, (const uint32_t *)weights, output + CB_OUT_ROW(p, row), 0);
         }
     }
 }

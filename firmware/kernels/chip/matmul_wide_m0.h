@@ -24,13 +24,12 @@ CB_INLINE int64_t cb_wide_sum_m0(const cb_matmul_params *p, const int8_t *a, con
 
 CB_KERNEL void cb_matmul_wide_m0(const cb_matmul_wide_m0_params *p, const void *a, const void *b, void *output)
 {
-    int32_t out = 0;
     CB_FOR_EACH_MATRIX(p, i, j)
         CB_UNROLL(1) for (int32_t row = 0; row < p->rows; row++)
             CB_UNROLL(1) for (int32_t column = 0; column < p->columns; column++) {
                 const int64_t sum = cb_wide_sum_m0(p, (const int8_t *)a + 2 * (i + row * p->a_row),
                                                    (const int8_t *)b + 2 * (j + column * p->b_column));
-                cb_put_saturated_m0((int8_t *)output + 2 * out++, CB_INT16,
+                cb_put_saturated_m0((int8_t *)output + 2 * (CB_OUT_ROW(p, row) + column), CB_INT16,
                                     cb_rescale_wide(sum, p->multiplier, p->shift));
             }
 }

@@ -7,7 +7,7 @@
 
 /* A value's exponent is (offset + (its distance from the largest << lift) x multiplier / 2^32) >> shift. */
 typedef struct {
-    int32_t rows, classes, lift, multiplier, offset, shift;
+    int32_t rows, classes, in_pitch, out_pitch, lift, multiplier, offset, shift;
 } cb_softmax_halves_params;
 
 CB_INLINE void cb_find_largest(const cb_half *input, uint32_t *largest, int32_t first, int count)
@@ -49,7 +49,7 @@ CB_INLINE void cb_normalise(cb_half *values, int32_t reciprocal, int32_t shift, 
 CB_KERNEL void cb_softmax_halves(const cb_softmax_halves_params *p, const cb_half *input, const int16_t *exponentials,
                                  const int16_t *reciprocals, cb_half *output)
 {
-    CB_UNROLL(1) for (int32_t row = 0; row < p->rows; row++, input += p->classes, output += p->classes) {
+    CB_UNROLL(1) for (int32_t row = 0; row < p->rows; row++, input += p->in_pitch, output += p->out_pitch) {
         uint32_t both = 0x80008000;
         CB_BY_LANES(p->classes, 8, cb_find_largest, input, &both);
         const int32_t lifted_largest = cb_in_order(cb_max((int16_t)both, (int32_t)both >> 16) * (1 << p->lift));

@@ -20,7 +20,7 @@ CB_KERNEL void cb_softmax_m0(const cb_softmax_m0_params *p, const int8_t *input,
                              int8_t *output)
 {
     exponentials = (const int32_t *)(uintptr_t)cb_opaque((uint32_t)(uintptr_t)exponentials);
-    CB_UNROLL(1) for (int32_t row = 0; row < p->rows; row++, input += p->classes, output += p->classes) {
+    CB_UNROLL(1) for (int32_t row = 0; row < p->rows; row++, input += p->in_pitch, output += p->out_pitch) {
         int32_t largest = INT8_MIN, leading_zeros = 12; /* the largest weight alone is 2^19 */
         uint32_t sum = 0;
         CB_UNROLL(4) for (int32_t i = 0; i < p->classes; i++)

@@ -6,8 +6,9 @@
 #include "soft_float.h"
 
 typedef struct {
-    int32_t count0, a_step0, b_step0, count1, a_step1, b_step1, count2, a_step2, b_step2;
-    int32_t rows, columns, depth, a_row, a_along, b_column, b_along;
+    int32_t count0, a_step0, b_step0, out_step0, count1, a_step1, b_step1, out_step1;
+    int32_t count2, a_step2, b_step2, out_step2;
+    int32_t rows, columns, depth, a_row, a_along, b_column, b_along, out_row;
     int32_t type, a_zero, b_zero, out_zero, multiplier, shift;
 } cb_matmul_params;
 
@@ -39,13 +40,15 @@ CB_INLINE void cb_matmul_one(const cb_matmul_params *p, const void *a, int32_t i
             for (int32_t i0 = 0, i = i2 * (p)->a_step2 + i1 * (p)->a_step1, j = i2 * (p)->b_step2 + i1 * (p)->b_step1; \
                  i0 < (p)->count0; i0++, i += (p)->a_step0, j += (p)->b_step0)
 
+/* In that loop, where a row of their product begins. */
+#define CB_OUT_ROW(p, row) (i2 * (p)->out_step2 + i1 * (p)->out_step1 + i0 * (p)->out_step0 + (row) * (p)->out_row)
+
 CB_KERNEL void cb_matmul(const cb_matmul_params *p, const void *a, const void *b, void *output)
 {
-    int32_t out = 0;
     CB_FOR_EACH_MATRIX(p, i, j)
         for (int32_t row = 0; row < p->rows; row++)
             for (int32_t column = 0; column < p->columns; column++)
-                cb_matmul_one(p, a, i + row * p->a_row, b, j + column * p->b_column, output, out++);
+                cb_matmul_one(p, a, i + row * p->a_row, b, j + column * p->b_column, output, CB_OUT_ROW(p, row) + column);
 }
 
 #endif

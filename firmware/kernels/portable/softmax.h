@@ -6,7 +6,7 @@
 #include "fixed_point.h"
 
 typedef struct {
-    int32_t rows, classes, table_size, in_type, out_type;
+    int32_t rows, classes, in_pitch, out_pitch, table_size, in_type, out_type;
 } cb_softmax_params;
 
 /* 1 / x in Q31, for x in [1, 2) given as unsigned Q1.31: three Newton steps in Q2.29, as in gemmlowp. */
@@ -55,8 +55,8 @@ CB_KERNEL void cb_softmax(const cb_softmax_params *p, const void *input, const i
             const int32_t halves = (int32_t)(cb_multiply_positive(reciprocal, weight) >> (shift - 1));
             cb_put_saturated(output, p->out_type, i, (halves + 1 + 2 * cb_lowest(p->out_type)) >> 1);
         }
-        input = (const int8_t *)input + p->classes;
-        output = (int8_t *)output + p->classes * cb_size(p->out_type);
+        input = (const int8_t *)input + p->in_pitch;
+        output = (int8_t *)output + p->out_pitch * cb_size(p->out_type);
     }
 }
 

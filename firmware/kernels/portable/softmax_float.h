@@ -5,7 +5,7 @@
 #include "curves.h"
 
 typedef struct {
-    int32_t rows, classes;
+    int32_t rows, classes, in_pitch, out_pitch;
     float beta;
 } cb_softmax_float_params;
 
@@ -30,7 +30,7 @@ CB_INLINE void cb_make_shares(cb_float *values, int32_t count)
 
 CB_KERNEL void cb_softmax_float(const cb_softmax_float_params *p, const cb_float *input, cb_float *output)
 {
-    for (int32_t row = 0; row < p->rows; row++, input += p->classes, output += p->classes) {
+    for (int32_t row = 0; row < p->rows; row++, input += p->in_pitch, output += p->out_pitch) {
         const float largest = cb_largest_float(input, p->classes);
         CB_UNROLL(1) for (int32_t i = 0; i < p->classes; i++)
             output[i] = cb_exp((input[i] - largest) * p->beta);

@@ -5,7 +5,7 @@
 #include "fixed_point.h"
 
 typedef struct {
-    int32_t rows, classes, multiplier, shift;
+    int32_t rows, classes, in_pitch, out_pitch, multiplier, shift;
 } cb_softmax_int16_params;
 
 /* Interpolates in a table of 513 points that spans the int16 range. */
@@ -27,7 +27,7 @@ CB_INLINE int32_t cb_reciprocal_16(const int16_t *reciprocals, int32_t sum, int3
 CB_KERNEL void cb_softmax_int16(const cb_softmax_int16_params *p, const cb_half *input, const int16_t *exponentials,
                                 const int16_t *reciprocals, cb_half *output)
 {
-    for (int32_t row = 0; row < p->rows; row++, input += p->classes, output += p->classes) {
+    for (int32_t row = 0; row < p->rows; row++, input += p->in_pitch, output += p->out_pitch) {
         int32_t largest = INT16_MIN, sum = 0, shift;
         for (int32_t i = 0; i < p->classes; i++)
             largest = cb_max(largest, input[i]);

@@ -21,7 +21,7 @@ def in_lanes(operation: Operation, tuning: Tuning) -> Call | None:
     if not isinstance(operation, Function | Softmax | Gates | Convert) or not operation.input.is_float:
         return None
     (call,), core = operation.lower(), int(tuning.core != "m7")
-    count = operation.count if isinstance(operation, ValueByValue) else operation.output.size
+    count = operation.count if isinstance(operation, ValueByValue | Softmax) else operation.output.size
     if count < FEWEST_VALUES:
         return None
     lanes, curves = (4, 2)[core], {curve: cycles[core] for curve, cycles in CURVE_CYCLES.items()}
@@ -33,6 +33,8 @@ def in_lanes(operation: Operation, tuning: Tuning) -> Call | None:
         )
     if isinstance(operation, Softmax):
         cycles = count * (curves[Curve.EXP] + SOFTMAX_CYCLES[core])
+        if operation.target.gap:  # each row then ends with a few that go one at a time
+            cycles += operation.rows * (operation.classes % lanes) * curves[Curve.EXP]
         return replace(call.given(lanes=lanes), kernel="softmax_fpu", cycles=cycles)
     if isinstance(operation, Gates):
         each = (2 - operation.gives_hidden) * (curves[Curve.LOGISTIC] + 10) + curves[Curve.TANH] + 5

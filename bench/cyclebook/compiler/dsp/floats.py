@@ -35,9 +35,9 @@ def float_convolution(conv: Convolution, tuning: Tuning) -> Iterator[list[Call]]
 def float_product(product: MatrixProduct, tuning: Tuning) -> Iterator[list[Call]]:
     (call,) = product.lower()
     p = {name: int(value) for name, value in call.params.items()}
-    matrices = product.output.size // (p["rows"] * p["columns"])
+    matrices = product.count // (p["rows"] * p["columns"])
     for pixels, channels in _tiles(p["rows"], p["columns"]):
-        tile = FloatTile(pixels, channels, pixels, 1, p["depth"], p["columns"], 4 * p["columns"])
+        tile = FloatTile(pixels, channels, pixels, 1, p["depth"], p["columns"], 4 * p["out_row"])
         tile = replace(tile, value_bytes=4 * p["a_along"], matrix=(4 * p["b_along"], 4 * p["b_column"]))
         arguments, instructions, scheduled = _tiling(tile, p["rows"], matrices, tuning)
         around = 5 * matrices * p["rows"]

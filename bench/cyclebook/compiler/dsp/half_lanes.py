@@ -84,16 +84,16 @@ def _gates(gates: Gates, tuning: Tuning) -> Call:
 
 
 def _softmax(softmax: Softmax, tuning: Tuning) -> Call | None:
-    (call,), count = softmax.lower(), softmax.output.size
+    (call,), count = softmax.lower(), softmax.count
     multiplier, exponent = int(call.params["multiplier"]), int(call.params["shift"])
     lift, shift = max(exponent, 0) + 1, max(-exponent, 0)
     if shift > LONGEST_SHIFT:
         return None
     if lift == 16:  # which would overflow. Only the largest factor has it, whose multiplier is a half
         lift, multiplier = 15, 2 * multiplier
-    rows, offset = count // softmax.classes, (32767 << shift) + max((1 << shift >> 1) - 1, 0)
-    params: Params = {"rows": rows, "classes": softmax.classes, "lift": lift, "multiplier": -multiplier}
-    params = {**params, "offset": offset, "shift": shift}
+    rows, offset = softmax.rows, (32767 << shift) + max((1 << shift >> 1) - 1, 0)
+    params: Params = {key: call.params[key] for key in ("rows", "classes", "in_pitch", "out_pitch")}
+    params = {**params, "lift": lift, "multiplier": -multiplier, "offset": offset, "shift": shift}
     around = rows * SOFTMAX_ROW_INSTRUCTIONS
     cycles = count * SOFTMAX_CYCLES[tuning.core] + tuning.cycles(around)
     call = replace(

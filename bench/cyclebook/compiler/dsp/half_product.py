@@ -11,6 +11,10 @@ from cyclebook.model.operators.matmul import MatrixProduct
 
 STEP_INSTRUCTIONS, OTHER_INSTRUCTIONS = 8, 40  # of a whole tile
 
+Pitches = tuple[
+    int, int, int
+]  # the bytes between rows of the left, columns of the right, and rows of the output
+
 
 def product_on_halves(product: MatrixProduct, tuning: Tuning) -> Call | None:
     (call,), (multiplier, exponent) = product.lower(), split_multiplier(product.factor)
@@ -20,13 +24,15 @@ def product_on_halves(product: MatrixProduct, tuning: Tuning) -> Call | None:
     if product.turn_a or not 16 <= shift <= 62 or depth * product.factor >= 0.5:
         return None
     scaling = multiplier << max(32 - shift, 0), max(shift - 32, 0)
+    a_row, b_column, out_row = (int(call.params[key]) for key in ("a_row", "b_column", "out_row"))
+    pitches = 2 * a_row, 2 * (depth if apart > 1 else b_column), 2 * out_row
     pairs, last = (
-        _routine(rows, width, depth, 2 * columns, scaling, tuning) if count else None
+        _routine(rows, width, depth, pitches, scaling, tuning) if count else None
         for width, count in ((2, columns // 2), (1, columns % 2))
     )
     copy = Scratch(4 * depth) if apart > 1 else None
     arguments: Arguments = {**call.arguments, "copy": copy, "two_columns": pairs, "last_column": last}
-    matrices = product.output.size // (rows * columns)
+    matrices = product.count // (rows * columns)
     uses = [(each, matrices * count) for each, count in ((pairs, columns // 2), (last, 1)) if each]
     around = matrices * columns * (4 + 2 * depth * (apart > 1))
     scheduled = sum(count * each.cycles for each, count in uses)
@@ -37,14 +43,17 @@ def product_on_halves(product: MatrixProduct, tuning: Tuning) -> Call | None:
 
 @cache
 def _routine(
-    rows: int, width: int, depth: int, pitch: int, scaling: tuple[int, int], tuning: Tuning
+    rows: int, width: int, depth: int, pitches: Pitches, scaling: tuple[int, int], tuning: Tuning
 ) -> Routine:
-    return _Generator(width, depth, pitch, scaling, tuning).generate(rows)
+    return _Generator(width, depth, pitches, scaling, tuning).generate(rows)
 
 
 class _Generator:
-    def __init__(self, width: int, depth: int, pitch: int, scaling: tuple[int, int], tuning: Tuning) -> None:
-        self.width, self.depth, self.pitch, self.scaling = width, depth, pitch, scaling
+    def __init__(
+        self, width: int, depth: int, pitches: Pitches, scaling: tuple[int, int], tuning: Tuning
+    ) -> None:
+        self.width, self.depth, self.scaling = width, depth, scaling
+        self.a_row, self.b_column, self.pitch = pitches
         self.code, self.a, self.b, self.output = (
             HalfCode(tuning.core, "r3"),
             *map(Pointer, ("r0", "r1", "r2")),
@@ -54,7 +63,7 @@ class _Generator:
 
     def generate(self, rows: int) -> Routine:
         if rows > 1:
-            with self.code.loop(rows // 2, {self.output: 2 * self.pitch, self.a: 4 * self.depth, self.b: 0}):
+            with self.code.loop(rows // 2, {self.output: 2 * self.pitch, self.a: 2 * self.a_row, self.b: 0}):
                 self._tile(range(2))
         if rows % 2:
             self._tile(range(rows - 1, rows))
@@ -87,9 +96,9 @@ class _Generator:
             self.code,
             ("word", "smlald") if first + 1 < self.depth else ("int16", "smlalbb"),
         )
-        left = {row: code.load(self.a, 2 * (row * self.depth + first), kind=kind) for row in rows}
+        left = {row: code.load(self.a, row * self.a_row + 2 * first, kind=kind) for row in rows}
         for n in range(self.width):
-            right = code.load(self.b, 2 * (n * self.depth + first), kind=kind)
+            right = code.load(self.b, n * self.b_column + 2 * first, kind=kind)
             for row, word in left.items():
                 code.long(mnemonic, *sums[row, n], word, right)
             code.release(right)

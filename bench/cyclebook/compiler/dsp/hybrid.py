@@ -12,6 +12,7 @@ from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.tensor import Tensor
 
 RANGE_BYTES = 12  # a cb_range
+PER_RUN = 8  # instructions
 
 
 def hybrid(conv: Convolution, summing: Callable[[Convolution], Iterator[list[Call]]]) -> Iterator[list[Call]]:
@@ -21,19 +22,22 @@ def hybrid(conv: Convolution, summing: Callable[[Convolution], Iterator[list[Cal
     )
     padded = Tensor(conv.input.name, (conv.batches, height, width, depth), np.dtype(np.int8))
     sums = Tensor(conv.output.name, conv.output.shape, np.dtype(np.int32))
-    inner = replace(
-        conv, inputs=[padded], output=sums, window=replace(window, size=(height, width), before=(0, 0))
-    )
+    whole = replace(window, size=(height, width), before=(0, 0))
+    inner = replace(conv, inputs=[padded], output=sums, window=whole, reads=None)
 
     # One buffer holds each image's range, and then the images, with a word to spare for kernels that overread.
     scratch = Scratch(RANGE_BYTES * conv.batches + padded.size + 4)
     ranges, images = Part(scratch, 0), Part(scratch, RANGE_BYTES * conv.batches)
     rows = window.size[0] if width > window.size[1] else 1
-    params = {"batches": conv.batches, "rows": rows, "row_values": window.in_pixels * depth // rows}
-    params |= {"symmetric": conv.symmetric, "first": (window.before[0] * width + window.before[1]) * depth}
+    runs = window.in_pixels if conv.source.gap else rows
+    pixels = window.in_pixels // runs
+    params = {"batches": conv.batches, "rows": runs, "row_values": pixels * depth}
+    params |= {"symmetric": conv.symmetric, "in_pitch": pixels * conv.source.pitch, "abreast": runs // rows}
+    params |= {"first": (window.before[0] * width + window.before[1]) * depth}
     params |= {"pitch": width * depth, "size": height * width * depth}
-    arguments: Arguments = {"input": conv.input, "ranges": ranges, "padded": images}
-    first = Call("hybrid_in", params, arguments, 20 * conv.input.size + 50 * conv.batches)
+    arguments: Arguments = {"input": conv.source.of(conv.input), "ranges": ranges, "padded": images}
+    instructions = 20 * conv.in_values + conv.batches * (50 + PER_RUN * (runs - rows))
+    first = Call("hybrid_in", params, arguments, instructions)
     places: dict[Tensor | Scratch, Part] = {padded: images, sums: Part(conv.output, 0)}
     last = _scaling(conv, ranges, Channels.unscaled(inner).gain)
     for calls in summing(inner):
@@ -47,6 +51,11 @@ def _scaling(conv: Convolution, ranges: Part, gain: int) -> Call:
     columns = totals, weights.scales.astype(np.float32), weights.bias
     constants = np.column_stack([each.view(np.uint32) for each in columns]).ravel()
     sizes = {"batches": conv.batches, "pixels": conv.window.out_pixels, "channels": conv.out_channels}
-    params = {**sizes, "gain_bits": gain.bit_length() - 1, **clamp_params(conv.clamp)}
-    arguments: Arguments = {"ranges": ranges, "constants": constants, "sums": conv.output}
+    params = {
+        **sizes,
+        "pitch": conv.target.pitch,
+        "gain_bits": gain.bit_length() - 1,
+        **clamp_params(conv.clamp),
+    }
+    arguments: Arguments = {"ranges": ranges, "constants": constants, "sums": conv.target.of(conv.output)}
     return Call("hybrid_out", params, arguments, 15 * conv.sums + 8 * conv.batches * conv.out_channels)

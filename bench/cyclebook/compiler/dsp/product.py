@@ -26,13 +26,14 @@ def product_on_dsp(product: MatrixProduct, tuning: Tuning, room: int) -> Call | 
     scaling = Scaling(Form.TWO_ROUNDINGS, saturation, zero, zero > output.limits[0])
     constants, scaling = two_roundings(multipliers, shifts, scaling)
     pixels, steps = min(rows, PIXELS), -(-depth // 4)
-    tile = Tile(pixels, min(columns, GROUP), pixels, steps, columns, columns, Packing.HALVES, scaling)
+    out_row = int(call.params["out_row"])
+    tile = Tile(pixels, min(columns, GROUP), pixels, steps, columns, out_row, Packing.HALVES, scaling)
     tile = replace(tile, ends_early=depth % 4 in (1, 2), from_flash=False)
     weight_bytes = columns * tile.group_bytes // tile.channels
     scratch = Scratch(weight_bytes + steps * tile.step_bytes)
     if scratch.nbytes > room:
         return None
-    (tiles, rest), matrices = divmod(rows, pixels), output.size // (rows * columns)
+    (tiles, rest), matrices = divmod(rows, pixels), product.count // (rows * columns)
     whole, last = (
         tile_routine(tile, tuning),
         tile_routine(replace(tile, pixels=rest), tuning) if rest else None,

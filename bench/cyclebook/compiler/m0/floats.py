@@ -45,13 +45,11 @@ def product(matrices: MatrixProduct, tuning: Tuning, room: int) -> Call | None:
     if not (most := min(room // (4 * depth), columns)):
         return None
     block = -(-columns // -(-columns // most))
-    a, b = matrices.inputs
+    a, b, output = call.arguments.values()
     arguments: Arguments = {"a": a, "b": b, "block": block, "weights": Scratch(4 * depth * block)}
-    instructions = matrices.output.size * depth * (PER_MAC + PER_INPUT / block + 14 / rows)
-    whole = Call(
-        "matmul_float_m0", call.params, {**arguments, "output": matrices.output}, round(instructions)
-    )
-    return _running(whole, ADD_ROWS, matrices.output.size * depth, tuning)
+    instructions = matrices.count * depth * (PER_MAC + PER_INPUT / block + 14 / rows)
+    whole = Call("matmul_float_m0", call.params, {**arguments, "output": output}, round(instructions))
+    return _running(whole, ADD_ROWS, matrices.count * depth, tuning)
 
 
 def _running(call: Call, code: HotCode, macs: int, tuning: Tuning) -> Call:

@@ -35,5 +35,7 @@ def mean(operation: Reduce) -> Call | None:
     ):
         return None
     return replace(
-        call, kernel="mean_m0", instructions=3 * operation.original.input.size + 40 * operation.output.size
+        call,
+        kernel="mean_m0",
+        instructions=3 * operation.original.input.size + 40 * operation.original.output.size,
     )

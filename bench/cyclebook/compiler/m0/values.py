@@ -56,7 +56,7 @@ def softmax(operation: Softmax) -> Call | None:
     (call,), x = operation.lower(), operation.input
     if not x.dtype == operation.output.dtype == np.int8 or operation.classes > MOST_CLASSES:
         return None
-    instructions = PER_CLASS * x.size + PER_ROW * x.size // operation.classes
+    instructions = PER_CLASS * operation.count + PER_ROW * operation.rows
     return replace(call, kernel="softmax_m0", instructions=instructions)
 
 
@@ -64,5 +64,5 @@ def wide_product(product: MatrixProduct) -> Call | None:
     (call,) = product.lower()
     if (depth := int(call.params["depth"])) > DEEPEST:
         return None
-    instructions = product.output.size * (PER_PRODUCT * depth + PER_WIDE_FINISH)
+    instructions = product.count * (PER_PRODUCT * depth + PER_WIDE_FINISH)
     return replace(call, kernel="matmul_wide_m0", instructions=instructions)

@@ -51,7 +51,7 @@ def hybrid(conv: Convolution, tuning: Tuning) -> Call:
     rows, (portable,) = conv.weights.filters.reshape(conv.out_channels, -1), conv.lower()
     totals = (rows.astype(np.int32) - conv.weights.zero).sum(axis=1, dtype=np.int32)
     vector = Vector(rows.shape[1], "int8", _unroll(tuning))
-    in_c = PER_QUANTIZED * conv.input.size + PER_FLOAT_FINISH * conv.sums
+    in_c = PER_QUANTIZED * conv.in_values + PER_FLOAT_FINISH * conv.sums
     call = replace(portable, kernel="conv_hybrid_m0", instructions=in_c).given(totals=totals)
     return _by_vectors(call, conv, vector, four_sums(vector), CHANNELS, tuning)
 
@@ -97,9 +97,9 @@ def product(matrices: MatrixProduct, tuning: Tuning, room: int) -> Call | None:
     if tuning.goal == "memory" and scratch.nbytes > room:
         return None
     routine = four_sums(Vector(depth, "int8", _unroll(tuning)))
-    count, blocks = matrices.output.size // (rows * columns), -(-columns // CHANNELS)
+    count, blocks = matrices.count // (rows * columns), -(-columns // CHANNELS)
     copied = depth * (2 * columns + rows + rows * blocks * matrices.turn_a)
-    in_c = count * (PER_VALUE * copied + PER_CALL * rows * blocks) + PER_FINISH * matrices.output.size
+    in_c = count * (PER_VALUE * copied + PER_CALL * rows * blocks) + PER_FINISH * matrices.count
     call = Call(
         "matmul_m0", portable.params, {**portable.arguments, "scratch": scratch, "routine": routine}, in_c
     )
@@ -114,7 +114,7 @@ def _lies_in_a_row(conv: Convolution) -> bool:
     """Whether the inputs of each sum are one run of memory."""
     window = conv.window
     whole_rows = window.kernel[0] == 1 or window.kernel[1] == window.size[1]
-    packed = conv.groups == 1 and conv.source.pitch == conv.in_channels and window.dilation == (1, 1)
+    packed = conv.groups == 1 and (conv.is_hybrid or not conv.source.gap) and window.dilation == (1, 1)
     return not window.is_padded and (window.taps == 1 or (packed and whole_rows))
 
 

@@ -28,7 +28,7 @@ def forward_copies(flow: Flow) -> Changes:
             continue
         if isinstance(operation, View):
             makeup[output] = runs_of(operation.input, operation.offset // output.dtype.itemsize, output.size)
-        elif type(operation) is Rearrange and (pieces := _end_to_end(operation)):
+        elif type(operation) is Rearrange and (pieces := end_to_end(operation)):
             runs = [
                 run
                 for p in pieces
@@ -38,7 +38,7 @@ def forward_copies(flow: Flow) -> Changes:
     return changes
 
 
-def _end_to_end(operation: Rearrange) -> list[Piece]:
+def end_to_end(operation: Rearrange) -> list[Piece]:
     """The pieces, if each is one run and they follow each other."""
     pieces, end = [piece for piece in operation.pieces if piece.placed.size], 0
     for piece in pieces:

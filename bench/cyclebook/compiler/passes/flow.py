@@ -40,6 +40,19 @@ class Flow:
             tensor = maker.input
         return tensor
 
+    def names(self, tensor: Tensor) -> list[Tensor]:
+        """The tensor, and its reshapes."""
+        reshapes = filter(is_reshape, self.readers[tensor])
+        return [tensor, *(name for reshape in reshapes for name in self.names(reshape.output))]
+
+    def readers_of_any_shape(self, tensor: Tensor) -> list[Operation]:
+        readers = (reader for name in self.names(tensor) for reader in self.readers[name])
+        return list(dict.fromkeys(each for each in readers if not is_reshape(each)))
+
+    def is_output(self, tensor: Tensor) -> bool:
+        """In any shape."""
+        return not set(self.names(tensor)).isdisjoint(self.outputs)
+
     def only_reader(self, tensor: Tensor) -> Operation | None:
         """The one operation that needs a tensor, looking ahead through reshapes."""
         while len(self.readers[tensor]) == 1 and tensor not in self.outputs:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cyclebook.compiler.passes.flow import Flow, is_reshape
+from cyclebook.compiler.passes.flow import Flow
 from cyclebook.compiler.passes.homes import Freedom, Home, Resident, are_alike, settle_join
 from cyclebook.compiler.passes.lanes import Join, Run, copying, reading_in_order, reordered
 from cyclebook.model.graph import Operation, View
@@ -27,9 +27,9 @@ class Shared:
 
 
 class Housing:
-    def __init__(self, flow: Flow, can_stride: Callable[[Strided, bool], bool]) -> None:
-        """`can_stride` tells of an operation, and of whether it would read or write."""
-        self.flow, self.can_stride = flow, can_stride
+    def __init__(self, flow: Flow, may_stride: Callable[[Strided, bool], bool]) -> None:
+        """`may_stride` tells of an operation, and of whether it would read or write."""
+        self.flow, self.may_stride = flow, may_stride
         self.times = {operation: time for time, operation in enumerate(flow.operations)}
         self.joins: dict[Join, list[tuple[Tensor, int]]] = {}  # with their lanes
         channels: dict[Tensor, int] = {}
@@ -64,30 +64,21 @@ class Housing:
         shared = [self._shared(home, tensor) for home, tensor in homes.items() if len(home.residents) > 1]
         return Flow(list(self._operations(residents, homes)), self.flow.inputs, self.flow.outputs), shared
 
-    def _names(self, tensor: Tensor) -> list[Tensor]:
-        """The tensor, and its reshapes."""
-        reshapes = filter(is_reshape, self.flow.readers[tensor])
-        return [tensor, *(name for reshape in reshapes for name in self._names(reshape.output))]
-
-    def _readers(self, tensor: Tensor) -> list[Operation]:
-        readers = (reader for name in self._names(tensor) for reader in self.flow.readers[name])
-        return list(dict.fromkeys(itertools.filterfalse(is_reshape, readers)))
-
     def _resident(self, tensor: Tensor, channels: int) -> Resident:
-        maker, readers = self.flow.maker.get(tensor), self._readers(tensor)
+        maker, readers = self.flow.maker.get(tensor), self.flow.readers_of_any_shape(tensor)
         born, others = self.times[maker] if maker else 0, [each for each in readers if each not in self.joins]
-        is_output = not set(self._names(tensor)).isdisjoint(self.flow.outputs)
+        is_output = self.flow.is_output(tensor)
         lasts = is_output or any(each.is_view for each in others)
         last_read = len(self.times) if lasts else max([born, *map(self.times.__getitem__, others)])
-        is_narrow = not is_output and all(self._strides(each, channels, reading=True) for each in others)
-        is_narrow &= all(are_alike(name, tensor) for name in self._names(tensor))
+        is_narrow = not is_output and all(self._strides(each, channels, read=tensor) for each in others)
+        is_narrow &= all(are_alike(name, tensor) for name in self.flow.names(tensor))
         if maker in self.joins:
             is_movable = True
             any_order = (
                 reading_in_order(self.flow, tensor, tensor, np.roll(np.arange(channels), 1)) is not None
             )
         else:
-            is_movable = self._strides(maker, channels, reading=False) or (
+            is_movable = self._strides(maker, channels) or (
                 type(maker) is Rearrange and maker.into(tensor, Share(0, channels, channels)) is not None
             )
             any_order = isinstance(maker, Convolution) and maker.groups == 1 and is_narrow and not others
@@ -96,11 +87,17 @@ class Housing:
             tensor, born, [last_read] * channels, joins, has_others, is_narrow, is_movable, any_order
         )
 
-    def _strides(self, operation: Operation | None, channels: int, reading: bool) -> bool:
-        if not isinstance(operation, Strided):
+    def _strides(self, operation: Operation | None, channels: int, read: Tensor | None = None) -> bool:
+        """Whether it can take that tensor as a share, or else its output."""
+        if not isinstance(operation, Strided) or operation.output.is_state:
             return False
-        suits = operation.goes_by(channels, reading) and not operation.output.is_state
-        return suits and self.can_stride(operation, reading)
+        if not read:
+            return operation.can_write(channels) and self.may_stride(operation, False)
+        suits = all(operation.can_read(index, channels) for index in self._indices(operation, read))
+        return suits and self.may_stride(operation, True)
+
+    def _indices(self, reader: Operation, tensor: Tensor) -> list[int]:
+        return [n for n, each in enumerate(reader.inputs) if self.flow.root(each) is tensor]
 
     def _shared(self, home: Home, tensor: Tensor) -> Shared:
         operations = self.flow.operations
@@ -118,12 +115,12 @@ class Housing:
         changes, names = self._reordering(residents)
         for tensor, resident in residents.items():
             if share := _share(resident):
-                for reader in (each for each in self._readers(tensor) if each not in self.joins):
+                for reader in (
+                    each for each in self.flow.readers_of_any_shape(tensor) if each not in self.joins
+                ):
                     changed = changes.get(reader, reader)
                     assert isinstance(changed, Strided)
-                    for index in (
-                        n for n, each in enumerate(reader.inputs) if self.flow.root(each) is tensor
-                    ):
+                    for index in self._indices(reader, tensor):
                         changed = changed.reading(index, homes[resident.home], share)
                     changes[reader] = changed
         for original in self.flow.operations:

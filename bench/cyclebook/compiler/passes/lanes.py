@@ -22,7 +22,7 @@ from cyclebook.model.operators.unary import Table
 from cyclebook.model.tensor import Array, Tensor, value_of
 
 ELEMENTS = range(64, 1 << 21)  # of a tensor whose moves are worth tracing, one index an element
-MOST_RUNS = 12  # each takes code
+MOST_RUNS = 12  # each takes code, and runs.h has arguments for so many
 
 Lane = tuple[Tensor, int]  # a channel of a tensor
 
@@ -56,16 +56,16 @@ def join_directly(flow: Flow, keep_splits: bool) -> Flow:
             lanes[output] = lanes[operation.input]
         # A view of a variable may have changed by the time that its lanes are wanted.
         lasts = not any(flow.owner(tensor).is_state for tensor in operation.inputs)
-        if type(operation) is not Rearrange or not lasts or not (found := _trace(operation, lanes)):
+        if type(operation) is not Rearrange or not lasts or not (found := trace(operation, lanes)):
             changed = changes.get(operation, operation)
             operations += [changed] if changed.output is output else [operation, changed]
             continue
         if len({source for source, _ in found}) > MOST_RUNS:  # as late in a dense block
-            found = _trace(operation, {}) or found
+            found = trace(operation, {}) or found
         lanes[output] = found
         sources, join = (
             list(dict.fromkeys(source for source, _ in found)),
-            _join(found, output, operation.layer),
+            join_of(found, output, operation.layer),
         )
         skips_a_copy = not set(sources) <= set(operation.inputs)
         operations.append(
@@ -79,7 +79,7 @@ def join_directly(flow: Flow, keep_splits: bool) -> Flow:
         tidy = output
         if (np.diff(order) < 0).any():
             tidy = reordered(output, order)
-            if not (join := _join([found[n] for n in order], tidy, operation.layer)):
+            if not (join := join_of([found[n] for n in order], tidy, operation.layer)):
                 continue
             operations.append(join)
             changes |= reading_in_order(flow, output, tidy, order, moves_aside=True) or {}
@@ -88,7 +88,7 @@ def join_directly(flow: Flow, keep_splits: bool) -> Flow:
     return Flow(operations, flow.inputs, flow.outputs) if lanes else flow
 
 
-def _trace(operation: Rearrange, lanes: dict[Tensor, list[Lane]]) -> list[Lane] | None:
+def trace(operation: Rearrange, lanes: dict[Tensor, list[Lane]]) -> list[Lane] | None:
     """The lanes of its output, if it moves the channels of each of several pixels in the same way."""
     inputs, output = operation.inputs, operation.output
     if any(t.is_state or t.data is not None for t in (*inputs, output)):
@@ -114,11 +114,16 @@ def _trace(operation: Rearrange, lanes: dict[Tensor, list[Lane]]) -> list[Lane] 
     return None
 
 
-def _join(lanes: list[Lane], output: Tensor, layer: int) -> Join | None:
+def runs_of(lanes: list[Lane]) -> list[Run]:
     runs = []
     for _, group in itertools.groupby(enumerate(lanes), lambda each: (each[1][0], each[1][1] - each[0])):
         (place, (source, first)), *rest = group
         runs.append(Run(source, first, 1 + len(rest), place))
+    return runs
+
+
+def join_of(lanes: list[Lane], output: Tensor, layer: int) -> Join | None:
+    runs = runs_of(lanes)
     return copying(runs, output, len(lanes), layer) if len(runs) <= MOST_RUNS else None
 
 
@@ -151,7 +156,7 @@ def reading_in_order(
     for reader in flow.readers[old]:
         if moves_aside and isinstance(reader, Rearrange):
             continue
-        if passing := _by_channel(reader, order):
+        if passing := by_channel(reader, order):
             changes[reader] = replace(passing, inputs=[new], output=reordered(reader.output, order))
             aside = moves_aside and is_reshape(reader)
             further = reading_in_order(flow, reader.output, changes[reader].output, order, aside)
@@ -170,7 +175,7 @@ def reading_in_order(
 def _in_groups(conv: Convolution, order: Array) -> Convolution | None:
     """For inputs in that order, if each stays in its group. Sums of floats would round otherwise."""
     filters, (repeats, rest) = conv.weights.filters, divmod(conv.in_channels, len(order))
-    if rest or conv.input.is_float:
+    if rest or conv.sums_floats:
         return None
     inputs = (len(order) * np.arange(repeats)[:, None] + order).reshape(conv.groups, -1)
     groups, within = np.divmod(inputs, filters.shape[3])
@@ -188,7 +193,7 @@ def _across_groups(conv: Convolution, order: Array) -> Convolution | None:
     """
     window, filters = conv.window, conv.weights.filters
     groups, within = np.divmod(order, filters.shape[3])
-    if conv.input.is_float or conv.in_channels != len(order) or window.taps > 1 or window.is_padded:
+    if conv.sums_floats or conv.in_channels != len(order) or window.taps > 1 or window.is_padded:
         return None
     run = int((groups != groups[0]).argmax())
     if not run or conv.pool_taps > 1 or (groups != np.arange(len(order)) // run % conv.groups).any():
@@ -204,12 +209,12 @@ def _across_groups(conv: Convolution, order: Array) -> Convolution | None:
 
 def _groups_after(flow: Flow, tensor: Tensor, channels: int) -> int:
     """Those of the convolution that is next to mix these channels, if they go to only one."""
-    while (reader := flow.only_reader(tensor)) and _by_channel(reader, np.arange(channels)):
+    while (reader := flow.only_reader(tensor)) and by_channel(reader, np.arange(channels)):
         tensor = reader.output
     return reader.groups if isinstance(reader, Convolution) and reader.in_channels == channels else 1
 
 
-def _by_channel(operation: Operation, order: Array) -> Operation | None:
+def by_channel(operation: Operation, order: Array) -> Operation | None:
     """The operation for channels in that order, if it keeps them apart."""
     match operation:
         case Convolution():

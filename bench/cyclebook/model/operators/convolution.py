@@ -64,6 +64,10 @@ class Convolution(Strided):
         return self.output.size // self.target.pitch * self.pool_taps * self.out_channels
 
     @property
+    def in_values(self) -> int:
+        return self.batches * self.window.in_pixels * self.in_channels
+
+    @property
     def out_channels(self) -> int:
         return len(self.weights.filters)
 
@@ -83,6 +87,11 @@ class Convolution(Strided):
     @property
     def is_hybrid(self) -> bool:
         return self.input.is_float and self.weights.filters.dtype.kind != "f"
+
+    @property
+    def sums_floats(self) -> bool:
+        """Their order then matters."""
+        return self.weights.filters.dtype.kind == "f"
 
     @property
     def macs(self) -> int:
@@ -132,11 +141,12 @@ class Convolution(Strided):
             "bias": weights.bias,
         }
         if self.is_hybrid:
-            kernel, scratch = "conv_hybrid", Scratch(self.input.size // self.batches)
+            kernel, params["in_pitch"] = "conv_hybrid", self.in_channels
             arguments |= {
                 "scales": weights.scales.astype(np.float32),
                 "symmetric": self.symmetric,
-                "quantized": scratch,
+                "pitch": self.source.pitch,
+                "quantized": Scratch(self.window.in_pixels * self.in_channels),
             }
         elif self.input.is_float:
             kernel = "conv_float"

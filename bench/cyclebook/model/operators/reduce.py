@@ -15,7 +15,7 @@ from cyclebook.model.graph import Layer, Unsupported, axis_within, integer_list,
 from cyclebook.model.operators.strided import Strided
 from cyclebook.model.operators.table import TRUTHS, operator, require_alike, require_scaled
 from cyclebook.model.tensor import Array
-from cyclebook.model.window import Window
+from cyclebook.model.window import Pair, Window
 
 RUNS = "outer", "first", "middle", "second", "inner"  # kept and reduced axes, turn about
 
@@ -29,6 +29,10 @@ class Reduce(Strided):
     kind: Reduction
     axes: frozenset[int]
 
+    @property
+    def depths(self) -> Pair:
+        return (self.original._runs()["middle"],) * 2
+
     def goes_by(self, channels: int, reading: bool) -> bool:
         """It can read a share if it keeps the channels, and reduces the pixels before them."""
         runs = self._runs()
@@ -39,7 +43,7 @@ class Reduce(Strided):
         multiplier, shift = split_multiplier(x.scale / self.output.scale)
         if self.kind == Reduction.MEAN:
             # The division by the count joins the multiplier, truncated as TFLite Micro truncates it.
-            count = x.size // self.output.size
+            count = x.size // self.original.output.size
             spare_bits = min(count.bit_length() - 1, 31 + shift)
             multiplier, shift = (multiplier << spare_bits) // count, shift - spare_bits
         params = {
@@ -48,8 +52,8 @@ class Reduce(Strided):
             **{"out_type": type_of(self.output), "out_zero": self.output.zero_point},
             **{"multiplier": multiplier, "shift": shift, "gap": share.gap if share else 0},
         }
-        arguments = {"input": share.of(self.input) if share else self.input, "output": self.output}
-        return [Call("reduce", params, arguments, 3 * x.size + 20 * self.output.size)]
+        arguments = {"input": self.source.of(self.input), "output": self.target.of(self.output)}
+        return [Call("reduce", params, arguments, 3 * x.size + 20 * self.original.output.size)]
 
     def evaluate(self, values: Sequence[Array]) -> Array | None:
         exact = {Reduction.REDUCE_MAX: np.max, Reduction.REDUCE_MIN: np.min}.get(self.kind)

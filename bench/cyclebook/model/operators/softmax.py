@@ -5,24 +5,39 @@ from typing import Any
 
 import numpy as np
 
-from cyclebook.model.call import Arguments, Call, in_place, type_of
+from cyclebook.model.call import Arguments, Call, type_of
 from cyclebook.model.fixed_point import ONE, exp_of_negative, multiplier_params, multiply, split_multiplier
-from cyclebook.model.graph import Layer, Operation, Unsupported, require
+from cyclebook.model.graph import Layer, Unsupported, require
 from cyclebook.model.operators.curves import int16_table
+from cyclebook.model.operators.strided import Strided
 from cyclebook.model.operators.table import operator, require_scaled
 from cyclebook.model.tensor import Array
+from cyclebook.model.window import Pair
 
 FRACTION_BITS = 26  # exponents are Q5.26
 
 
 @dataclass(eq=False)
-class Softmax(Operation):
+class Softmax(Strided):
     classes: int
     beta: float
 
+    @property
+    def depths(self) -> Pair:
+        return self.classes, self.classes
+
+    @property
+    def rows(self) -> int:
+        return self.original.input.size // self.classes
+
+    @property
+    def count(self) -> int:
+        return self.rows * self.classes
+
     def lower(self) -> list[Call]:
         x, output = self.input, self.output
-        params: dict[str, int | float] = {"rows": x.size // self.classes, "classes": self.classes}
+        params: dict[str, int | float] = {"rows": self.rows, "classes": self.classes}
+        params |= {"in_pitch": self.source.pitch, "out_pitch": self.target.pitch}
         tables: Arguments = {}
         if x.is_float:
             kernel, params["beta"] = "softmax_float", self.beta
@@ -37,20 +52,20 @@ class Softmax(Operation):
         else:
             kernel, tables = "softmax", {"exponentials": (table := self._exponentials())}
             params |= {"table_size": len(table), "in_type": type_of(x), "out_type": type_of(output)}
-        arguments = {"input": x, **tables, "output": output}
-        leads = in_place(output, x) if x.dtype == output.dtype else {}
-        instructions = (22 if kernel == "softmax" else 30) * x.size + 80 * x.size // self.classes
+        arguments = {"input": self.source.of(x), **tables, "output": self.target.of(output)}
+        leads = {x: self.lead_by_pixels} if x.dtype == output.dtype else {}
+        instructions = (22 if kernel == "softmax" else 30) * self.count + 80 * self.rows
         return [Call(kernel, params, arguments, instructions, leads)]
 
     @property
     def int16_factor(self) -> float:
         """From a step of the input to the units of the table of exponentials."""
-        return self.input.scale * self.beta / (10 / 65535)
+        return self.original.input.scale * self.beta / (10 / 65535)
 
     def _exponentials(self) -> Array:
         # An untrained network's logits can be too faint for any other runtime. All are then alike.
         multiplier, shift = split_multiplier(
-            np.clip(self.beta * self.input.scale * (1 << FRACTION_BITS), 1, ONE)
+            np.clip(self.beta * self.original.input.scale * (1 << FRACTION_BITS), 1, ONE)
         )
         # Beyond these the exponent leaves Q5.26.
         drops = np.arange(min((31 << FRACTION_BITS) >> shift, 255) + 1)

@@ -41,6 +41,12 @@ class Strided(Operation):
         """Whether the pixels that it reads, or writes, have so many channels."""
         return channels == self.depths[not reading]
 
+    def can_read(self, index: int, channels: int) -> bool:
+        return self.goes_by(channels, reading=True)
+
+    def can_write(self, channels: int) -> bool:
+        return self.goes_by(channels, reading=False)
+
     def reading(self, index: int, home: Tensor, share: Share) -> Self:
         """With that input in a share of `home`."""
         inputs = [home if n == index else each for n, each in enumerate(self.inputs)]
@@ -71,6 +77,11 @@ class Strided(Operation):
         """From one pixel to the next, in the input and in the output."""
         return self.source.pitch * self.input.dtype.itemsize, self.target.pitch * self.output.dtype.itemsize
 
+    @property
+    def lead_by_pixels(self) -> int:
+        """For a kernel that goes through them in order, and writes no value before it has last read that one."""
+        return max(self.output.nbytes - self.input.nbytes, 0) + self.has_shares * self.pixel_bytes[1]
+
 
 @dataclass(eq=False)
 class ValueByValue(Strided):
@@ -90,8 +101,7 @@ class ValueByValue(Strided):
 
     @property
     def leads(self) -> dict[Tensor, int]:
-        wider = max(self.output.nbytes - self.input.nbytes, 0)
-        return {self.input: wider + self.has_shares * self.pixel_bytes[1]}
+        return {self.input: self.lead_by_pixels}
 
     def goes_by(self, channels: int, reading: bool) -> bool:
         return self.output.shape[-1:] == (channels,)

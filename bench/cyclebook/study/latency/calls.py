@@ -10,8 +10,7 @@ GROUPED = "conv", "conv_float", "conv_float_m0", "conv_dsp", "conv_fpu"  # which
 
 def kind_of(call: Call) -> str:
     p, name = call.params, "depthwise_sliding" if call.label == "depthwise_dsp" else call.label or call.kernel
-    if call.kernel == "conv_runs_dsp":  # it differs only in where it gathers from
-        name = "conv_dsp"
+    name = name.replace("conv_runs_", "conv_")  # they differ only in where they gather from
     if call.kernel in GROUPED and p["groups"] > 1:
         name += " in groups"
     dtype = p.get("in_type", p.get("type"))

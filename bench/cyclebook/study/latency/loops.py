@@ -26,7 +26,7 @@ def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: in
         bounds = sum(math.isfinite(p[name]) for name in ("low", "high"))
         terms |= {"clamped": outputs * bounds, "normalised": outputs * (call.arguments["norm"] is not None)}
         return terms | float_terms(rows, columns, depth, channels, groups)
-    if call.kernel in ("conv_m0", *BY_VECTORS):
+    if call.kernel in ("conv_m0", "conv_runs_m0", *BY_VECTORS):
         return terms | _m0_terms(call, rows, columns, depth, outputs)
     if call.kernel == "depthwise_m0":
         return terms | _plane_terms(rows, int(p["band"]), int(p["pitch"]), inputs, channels, caches)
