@@ -18,7 +18,7 @@ from branching import (
 )
 from cyclebook import Network, blocks, concat, start
 from cyclebook.board.catalog import load_board
-from cyclebook.compiler import pitches
+from cyclebook.compiler import pitches, planning
 from cyclebook.compiler.fuse import Fusing
 from cyclebook.compiler.kernels import fastest
 from cyclebook.compiler.program import compile_graph
@@ -237,14 +237,24 @@ def test_layers_that_keep_channels_apart_run_once_for_each_run(fast, board, tmp_
 @pytest.mark.parametrize("axis", [0, 1])
 def test_parts_that_lie_end_to_end_are_made_in_place(axis, tmp_path):
     network, x = small_image("int8")
-    first, second, given = network.conv(x, 4), network.conv(x, 4, (3, 3)), network.input(x.shape)
-    whole = joined(network, joined(network, first, second, axis=axis), given, axis=axis)
+    first, second = network.conv(x, 4), network.conv(x, 4, (3, 3))
+    whole = joined(network, joined(network, first, second, axis=axis), network.conv(x, 4), axis=axis)
     last = network.conv(first, 2), network.conv(second, 2)
     packed = network.move(
         "PACK", [network.conv(each, 4) for each in last], (2, *x.shape), table="PackOptions", valuesCount=2
     )
-    model = network.save(tmp_path / "m.tflite", whole, packed, network.dense(network.input((1, 400)), 1))
+    model = network.save(tmp_path / "m.tflite", whole, packed)
     assert "copy" not in {step.kernel for step in right_on_the_host(model).steps}
+
+
+def test_inputs_are_given_inside_their_join(fast, tmp_path):
+    network = OneScale(0, "int8")
+    network.dice = lambda first, *_: first
+    whole = joined(network, *(network.input((1, length)) for length in (12, 7, 5)))
+    model = network.save(tmp_path / "m.tflite", network.dense(whole, 3))
+    (copy,) = (call for call in right_on_the_host(model).calls if call.kernel == "copy")
+    assert copy.params["run"] == 5  # which does not start on a word
+    assert fast.run(model, G0B1).verified == "exact"
 
 
 def test_a_kernel_that_does_not_know_pitches_is_declined(tmp_path, monkeypatch):
@@ -263,6 +273,8 @@ def test_fewer_copies_never_take_more_memory(seed, tmp_path, monkeypatch):
     graph, board = load_model(draw_branching(seed, "int8", tmp_path / "m.tflite", 4)), load_board(L4R5)
     bold = compile_graph(graph, board)
     monkeypatch.setattr(Fusing, "with_fewer_copies", lambda *_: ())
+    monkeypatch.setattr(Fusing, "with_runs_gathered", lambda *_: ())
+    monkeypatch.setattr(planning, "joined_in_place", lambda *plan: plan)
     assert bold.plan.arena_bytes <= compile_graph(graph, board).plan.arena_bytes
 
 

@@ -21,7 +21,7 @@ Parts = dict[Tensor, Piece]  # each with the copy that it can do without
 
 
 def joined_in_place(flow: Flow, calls: Calls, plan: MemoryPlan) -> tuple[Flow, Calls, MemoryPlan]:
-    """A joined tensor is then alive from when its first part is, so some joins may have to keep their copies."""
+    """A joined tensor is then alive from when its first part is, so some parts may have to keep their copies."""
     joins = _candidates(flow)
     for _ in range(MOST_TRIES):
         if not joins:
@@ -31,7 +31,7 @@ def joined_in_place(flow: Flow, calls: Calls, plan: MemoryPlan) -> tuple[Flow, C
         over = {each for each, need in needs if need > plan.arena_bytes - plan.state_bytes}
         if not over and (again := plan_memory(*other, plan.arena_bytes)).arena_bytes <= plan.arena_bytes:
             return *other, again
-        del joins[_to_blame(flow, joins, over)]
+        joins = _fewer(flow, joins, over)
     return flow, calls, plan
 
 
@@ -89,13 +89,16 @@ def _placing(flow: Flow, calls: Calls, joins: dict[Rearrange, Parts]) -> tuple[F
     return Flow(list(result), flow.inputs, flow.outputs), result
 
 
-def _to_blame(flow: Flow, joins: dict[Rearrange, Parts], over: set[Operation]) -> Rearrange:
-    """The largest of those under way where there is too little room, or else of all."""
+def _fewer(flow: Flow, joins: dict[Rearrange, Parts], over: set[Operation]) -> dict[Rearrange, Parts]:
+    """Without the parts that wait for their join while there is too little room, or else without the largest join."""
     times = {operation: time for time, operation in enumerate(flow.operations)}
+    births = {operation.output: time for operation, time in reversed(times.items())}
     moments = [times[each] for each in over if each in times]
-
-    def guilt(join: Rearrange) -> tuple[bool, int]:
-        first = min(times[flow.maker[part]] if part in flow.maker else 0 for part in joins[join])
-        return any(first <= moment <= times[join] for moment in moments), join.output.nbytes
-
-    return max(joins, key=guilt)
+    kept = {}
+    for join, parts in joins.items():
+        last = max((moment for moment in moments if moment < times[join]), default=-1)
+        if later := {part: piece for part, piece in parts.items() if births.get(part, 0) > last}:
+            kept[join] = later
+    if kept == joins:
+        del kept[max(joins, key=lambda join: join.output.nbytes)]
+    return kept

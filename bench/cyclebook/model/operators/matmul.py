@@ -58,7 +58,7 @@ class MatrixProduct(Strided):
         return self.moved(index, home, self.regions[index].widened(share))
 
     def writing(self, home: Tensor, share: Share | None) -> Self:
-        return self.moved(OUTPUT, home, share and self.regions[OUTPUT].widened(share))
+        return self.moved(OUTPUT, home, self.regions[OUTPUT].widened(share) if share else None)
 
     def moved(self, index: int, tensor: Tensor, region: Region | None) -> Self:
         """With a side, or the output, in another tensor."""
