@@ -206,7 +206,7 @@ def small_image(dtype):
 
 
 @pytest.mark.parametrize(
-    ("board", "dtype"), [(L4R5, "int8"), (G0B1, "int8"), (G0B1, "int16"), (H743, "hybrid"), (G0B1, "hybrid")]
+    ("board", "dtype"), [(L4R5, "int8"), (G0B1, "int8"), (H743, "int16"), (H743, "hybrid"), (G0B1, "hybrid")]
 )
 def test_heads_of_attention_and_of_detection_work_in_place(fast, board, dtype, tmp_path):
     network, x = small_image(dtype)
