@@ -37,7 +37,7 @@ class _Pricing:
 
     def pieces(self, call: Call) -> tuple[Piece, Piece]:
         guess = expected_cycles([call], self.tuning)
-        in_c = guess - call.waits - call.scheduled
+        in_c = guess - call.waits - call.code_waits - call.scheduled
         terms, sizes = _own_terms(call, in_c, self.caches)
         if call.kernel == SKIPS_ZEROS:
             del terms["work"]
@@ -45,7 +45,7 @@ class _Pricing:
         self.follows_relu = call.params.get("low") == 0
         if self.tuning.goal == "size":  # its loops are not unrolled, which adds to the price of each turn
             terms |= {f"rolled {name}": n for name, n in terms.items() if not name.startswith(WAITS)}
-        fetching = {"missed often": call.waits} | self._fetching(call)
+        fetching = {"missed often": call.waits, "missed hot code": call.code_waits} | self._fetching(call)
         far: Terms = {name: terms.pop(name, 0) for name in ("far inputs", "far outputs")}
         cold = self.code.fetched(code_key(call), CODE_BYTES_PER_KERNEL)
         # With a small cache or none, code is fetched all the time. A very short kernel has less of it.
