@@ -32,7 +32,7 @@ def own_tables(tmp_path, monkeypatch):
 def test_each_boards_table_is_fresh_and_prices_every_family(board):
     table = store.table_for(cyclebook.load_board(board))
     assert (table.about.board, table.doubts) == (board, ()), "run `make tables`"
-    assert table.about.error.mean < (0.07 if board == "disco_f746" else 0.05)  # a known miss: docs/cost.md
+    assert table.about.error.mean < 0.05
     assert all(table.cycles(architecture(family)) > 10_000 for family in FAMILIES)
 
 
@@ -191,3 +191,9 @@ def test_a_fit_finds_the_prices_of_kinds_that_were_measured_together():
     prices = fit(rows, costs, costs)
     assert prices["a"] == pytest.approx({"x": 3}, rel=0.02) and prices["b"]["y"] == pytest.approx(7, rel=0.02)
     assert prices["b"].get("noise", 0) < 0.05
+
+
+def test_a_kind_that_was_only_measured_when_large_gets_no_vast_fixed_cost():
+    rows = [[Piece("pool", {"values": values, "call": 1})] for values in (20_000, 21_000, 23_000)]
+    costs = [205_000, 209_000, 226_000]
+    assert fit(rows, costs, costs)["pool"].get("call", 0) < 100

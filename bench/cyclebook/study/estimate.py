@@ -110,16 +110,14 @@ def _classical_footprint(program: Program) -> Footprint:
 
 def _network_cycles(program: Program, table: LatencyTable) -> tuple[list[int], list[str]]:
     """By step, and why they may not hold."""
-    priced = [[(piece, _cycles(piece, table)) for piece in pieces] for pieces in work_by_step(program)]
+    prices = table.file.by_kernel
+    priced = [
+        [(piece, prices.cycles(piece, table.borrowing)) for piece in pieces]
+        for pieces in work_by_step(program)
+    ]
     cycles = [round(sum(n for _, n in pieces)) for pieces in priced]
     cycles[0] += table.file.call_cycles
-    return cycles, [*table.doubts, *_outside(program, priced, table.file.by_kernel)]
-
-
-def _cycles(piece: Piece, table: LatencyTable) -> float:
-    if piece.kind in table.file.by_kernel.prices:
-        return table.file.by_kernel.cycles(piece, table.borrowing)
-    return piece.guess
+    return cycles, [*table.doubts, *_outside(program, priced, prices)]
 
 
 def _outside(program: Program, priced: list[list[tuple[Piece, float]]], prices: PriceList) -> Iterator[str]:

@@ -187,12 +187,12 @@ def _price_list(networks: Sequence[list[Row]]) -> PriceList:
 
 
 def _held_out_error(networks: list[list[Row]]) -> TableError:
-    """Each network is predicted from a fit without it."""
+    """Each network is predicted from a fit without it, as `cost` would predict it."""
     errors = []
     for fold in range(FOLDS):
         prices = _price_list([rows for n, rows in enumerate(networks) if n % FOLDS != fold])
         for rows in networks[fold::FOLDS]:
-            pieces = (piece for row in rows for piece in row.pieces if piece.kind in prices.prices)
+            pieces = (piece for row in rows for piece in row.pieces)
             errors.append(abs(sum(map(prices.cycles, pieces)) / sum(row.cycles for row in rows) - 1))
     return TableError(
         mean=round(float(np.mean(errors)), 4), within_10=round(float(np.mean(np.less(errors, 0.1))), 4)

@@ -12,8 +12,10 @@ Prices = dict[str, Terms]  # by kind
 
 # The terms that count waits for memory start so.
 WAITS = "cold ", "far ", "missed "
-# Two penalties keep a rare kind from being fitted to noise: one for using a term at all, one for leaning on it alone.
-LASSO, RIDGE = 0.01, 0.03
+# Penalties keep a rare kind from being fitted to noise: for using a term at all, for leaning on it alone, and for
+# each cycle of its price. Without the last, a kind that was measured only when large gets a vast fixed cost.
+LASSO, RIDGE, DEARNESS = 0.01, 0.03, 1.5e-4
+BY_THE_BYTE = "cold weights", "missed weights"  # whose prices are about a hundred times lower
 
 
 class Piece(NamedTuple):
@@ -55,7 +57,9 @@ def fit(rows: Sequence[Sequence[Piece]], costs: ArrayLike, scales: ArrayLike) ->
     counts /= np.asarray(scales)[:, None]
     norms = np.linalg.norm(counts, axis=0)
     # With no negative prices, one more row that asks for their sum to be small keeps them few.
-    system = np.vstack([counts / norms, RIDGE * np.eye(len(keys)), np.full(len(keys), LASSO * 1e-3)])
+    dearness = np.array([DEARNESS * (100 if name in BY_THE_BYTE else 1) for _, name in keys])
+    penalties = np.diag(np.hypot(RIDGE, dearness / norms))
+    system = np.vstack([counts / norms, penalties, np.full(len(keys), LASSO * 1e-3)])
     found, _ = nnls(
         system,
         np.concatenate([np.divide(costs, scales), np.zeros(len(keys)), [-1e3]]),

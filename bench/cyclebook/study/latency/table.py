@@ -31,7 +31,8 @@ class PriceList(Result):
     largest: dict[str, dict[str, int]]  # the sizes that were measured
 
     def cycles(self, piece: Piece, borrowing: Borrowing | None = None) -> float:
-        prices = self.prices[piece.kind]
+        if (prices := self.prices.get(piece.kind)) is None:
+            return piece.guess
         return borrowing.cycles(piece, prices) if borrowing else priced(piece.terms, prices)
 
     def beyond(self, piece: Piece) -> str | None:
