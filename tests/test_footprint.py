@@ -31,7 +31,7 @@ def built(program):
 def test_routines_and_constants_are_counted_to_the_byte(board):
     program = specimen(cyclebook.load_board(board), 0)
     firmware, source = built(program), Source(program)
-    counted = {name: routine_bytes(routine, board != G0B1) for routine, name in source.routines.items()}
+    counted = {name: routine_bytes(routine, board != G0B1) for name, routine in source.assembly.items()}
     assert counted == {name: 16 * math.ceil(len(firmware.symbols[name]) / 16) for name in counted}
     assert 0 <= firmware.section_bytes(".model_weights") - weight_bytes(source) < 400  # a library's tables
 

@@ -201,7 +201,7 @@ def test_float_curves_and_arithmetic(fast, board, toolchain, tmp_path):
     inputs = [awkward_floats(network.random, (4, *each.shape[1:])) for each in network.inputs[:3]]
     inputs.append(network.random.normal(0, 3, (4, 2, 3, 4)).astype("f4"))
     kernels = kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain, inputs=inputs)
-    assert kernels[:9] == ["curves_fpu"] * 3 + ["softmax_fpu"] + ["binary_fpu"] * 5
+    assert kernels[:9] == ["formula_fpu"] * 2 + ["curves_fpu", "softmax_fpu"] + ["binary_fpu"] * 5
 
 
 @pytest.mark.parametrize(("board", "toolchain", "dtype"), [*CASES, ("nucleo_l4r5", "gcc", "int16")])

@@ -10,7 +10,7 @@ from cyclebook.compiler.schedule import Instruction, Unit, schedule
 from cyclebook.model.call import Routine
 
 FREE_REGISTERS = (*(f"r{number}" for number in range(4, 13)), "lr")  # r0 to r3 bring the arguments
-FLAGS = "flags"
+FLAGS, OPENING = "flags", "push    {r4-r11, lr}"
 UNITS = {
     **dict.fromkeys(("mul", "mla", "smmla", "smmlar", "smmul", "smlawb", "smlawt"), Unit.MULTIPLY),
     **dict.fromkeys(("smlad", "smladx", "smuad", "smlabb", "smlabt", "smlatb", "smlatt"), Unit.MULTIPLY),
@@ -206,7 +206,7 @@ class Code:
         self._flush()
         frame = f"sp, sp, #{4 * self._slots}"
         opening, closing = (f"{mnemonic + self._wide:7} {frame}" for mnemonic in ("sub", "add"))
-        lines = ["push    {r4-r11, lr}", *([opening, *self._lines, closing] if self._slots else self._lines)]
+        lines = [OPENING, *([opening, *self._lines, closing] if self._slots else self._lines)]
         return Routine(
             summary,
             (*lines, "pop     {r4-r11, pc}"),

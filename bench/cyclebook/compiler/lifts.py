@@ -5,6 +5,7 @@ costs far fewer cycles than a layer, and wins back all that the chain has sunk.
 """
 
 from dataclasses import replace
+from functools import partial
 
 from cyclebook.compiler.bands import Banded
 from cyclebook.compiler.memory_plan import Calls, Lift, MemoryPlan, bytes_apart, least_bytes, plan_memory
@@ -12,6 +13,7 @@ from cyclebook.compiler.passes.flow import Flow
 from cyclebook.model.call import Call, Part
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.convolution import Convolution
+from cyclebook.model.tensor import value_of
 
 LEAST_SAVING = 0.1  # of the arena
 MOST_EXTRA = 0.01  # of the instructions
@@ -71,7 +73,7 @@ def _lifting(flow: Flow, calls: Calls, chosen: list[Operation]) -> tuple[Flow, C
     lifted: dict[Operation, list[Call]] = {}
     for operation in flow.operations:
         if operation in chosen:
-            low = replace(operation.output)
+            low = replace(operation.output, derive=partial(value_of, operation.output))
             lifted[replace(operation, output=low)] = [
                 call.redirected({operation.output: Part(low, 0)}) for call in calls[operation]
             ]

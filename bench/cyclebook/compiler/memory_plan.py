@@ -41,8 +41,8 @@ class _Needs:
         operations = flow.operations
         self.lives: dict[Buffer, Lifetime] = dict(lifetimes(operations, flow.inputs, flow.outputs).items())
         for index, operation in enumerate(operations):
-            scratch = (each for call in calls[operation] for each in call.scratch)
-            self.lives |= {each: Lifetime(each.nbytes, index, index) for each in scratch}
+            for scratch in (each for call in calls[operation] for each in call.scratch):
+                self.lives.setdefault(scratch, Lifetime(scratch.nbytes, index, index)).last = index
         self.state = [buffer for buffer in self.lives if isinstance(buffer, Tensor) and buffer.is_state]
         self.blocks = {buffer: Block(life) for buffer, life in self.lives.items() if buffer not in self.state}
         self.owner, self.within = Owners(operations), dict[Tensor, int]()

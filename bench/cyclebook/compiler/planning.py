@@ -21,6 +21,7 @@ from cyclebook.compiler.memory_plan import (
 )
 from cyclebook.compiler.packing import ALIGNMENT
 from cyclebook.compiler.passes.flow import Flow
+from cyclebook.compiler.recurrence import with_formulas, with_quicker_steps
 from cyclebook.compiler.staging import all_cycles, stage_weights
 from cyclebook.compiler.strides import quickest
 from cyclebook.compiler.tuning import Tuning
@@ -63,7 +64,10 @@ class Planned(NamedTuple):
 def planned(flow: Flow, tuning: Tuning) -> Planned:
     way, best = _with_fewest_copies(Fusing(flow, tuning), tuning)
     best = _with_line_buffers(way, best, tuning) if tuning.goal == "speed" else best
-    return Planned(*joined_in_place(*best))
+    best = Planned(*joined_in_place(*with_formulas(best, tuning)))
+    return Planned(
+        *with_quicker_steps(best, tuning, lambda: _usual_ceiling(max(portable_needs(best.flow)), tuning))
+    )
 
 
 def _with_fewest_copies(fusing: Fusing, tuning: Tuning) -> tuple[Way, Planned]:

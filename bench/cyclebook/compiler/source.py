@@ -1,15 +1,22 @@
 """A program as the parts of its C: the named constants and routines, and the statements of each function."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cyclebook.compiler.program import Program, constant_of
+from cyclebook.compiler.rolling import Strides, stretches
+from cyclebook.compiler.tails import with_shared_tails
 from cyclebook.model.call import Argument, Call, Callback, CodeCopy, Part, Routine, Scratch
 from cyclebook.model.tensor import Array, Tensor
 
 CODE_COPY = "_IN_RAM"  # ends the name of a cb_code_copy. No layer's name keeps its capitals
+
+# A recurrent layer's steps give these kernels other constants each time. They share a function all the same.
+ANY_MEMORY = {"table": ("table", "weights"), "formula_fpu": tuple("abcde")}
+SHORT_RUN = 256  # values
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +38,55 @@ class Statement:
         return [(role, text) for role, text in self.arguments if text.startswith("AT(")]
 
     @property
-    def pattern(self) -> "Statement":
+    def offsets(self) -> list[int]:
+        return [int(text[3:-1]) for _, text in self.places]
+
+    @property
+    def any_memory(self) -> tuple[str, ...]:
+        """A long run is quicker with its constants' addresses known."""
+        return ANY_MEMORY.get(self.kernel, ()) if dict(self.params).get("count", 0) <= SHORT_RUN else ()
+
+    @property
+    def passed(self) -> list[tuple[str, str]]:
+        """The arguments that such a function takes."""
         places = dict(self.places)
-        arguments = tuple((role, role if role in places else text) for role, text in self.arguments)
-        return Statement(self.kernel, self.params, arguments)
+        any_roles = self.any_memory
+        return [
+            (role, text)
+            for role, text in self.arguments
+            if role in places or (role in any_roles and text != "0")
+        ]
+
+    @property
+    def pattern(self) -> "Statement":
+        return self.given({role: role for role, _ in self.passed})
+
+    def given(self, texts: Mapping[str, str]) -> "Statement":
+        return replace(self, arguments=tuple((role, texts.get(role, text)) for role, text in self.arguments))
+
+    def moving(self, strides: Strides) -> "Statement":
+        """As the body of a loop has it."""
+        moves = zip(self.places, self.offsets, strides, strict=True)
+        return self.given(
+            {role: f"AT({at} {'+-'[step < 0]} {abs(step)} * trip)" for (role, _), at, step in moves if step}
+        )
+
+
+@dataclass(frozen=True)
+class Block:
+    """Statements that run so many times, and the number of the first among its function's."""
+
+    first: int
+    trips: int
+    statements: list[Statement]
+
+
+def blocks_of(statements: list[Statement]) -> list[Block]:
+    forms = [each.given({role: "" for role, _ in each.places}) for each in statements]
+    return [
+        Block(first, trips, [statements[first + n].moving(each) for n, each in enumerate(strides)])
+        for first, trips, strides in stretches(forms, [each.offsets for each in statements])
+    ]
 
 
 class Source:
@@ -56,8 +108,11 @@ class Source:
             if uses[each.pattern] > 1 and each.pattern not in self.shared:
                 self.shared[each.pattern] = (
                     self._fresh(f"{name}_{each.kernel}"),
-                    [role for role, _ in each.places],
+                    [f"{'const ' * (role in each.any_memory)}void *{role}" for role, _ in each.passed],
                 )
+        self.blocks = {name: blocks_of(body) for name, body in self.bodies.items()}
+        self.blocks[f"{program.name}_reset"] = blocks_of(self.reset)
+        self.assembly = with_shared_tails(self.routines)
 
     def _statements(self, calls: list[Call], function: str) -> list[Statement]:
         return [

@@ -54,7 +54,7 @@ def _in_gaps(calls: Calls, plan: MemoryPlan, tuning: Tuning) -> tuple[Calls, Mem
     return staged, replace(plan, offsets=offsets, lives=lives)
 
 
-def _weights(call: Call) -> bytes:
+def weights_of(call: Call) -> bytes:
     weights = call.arguments.get("weights")
     return weights.tobytes() if isinstance(weights, np.ndarray) else b""
 
@@ -62,20 +62,23 @@ def _weights(call: Call) -> bytes:
 def _most_awaited(calls: list[Call], room: int) -> bytes:
     waits = Counter[bytes]()
     for call in calls:
-        if call.waits and len(weights := _weights(call)) <= room:
+        if call.waits and len(weights := weights_of(call)) <= room:
             waits[weights] += call.waits
     return max(waits, key=waits.__getitem__, default=b"")
 
 
-def _reading_from(near: Scratch, weights: bytes, calls: list[Call]) -> list[Call]:
+def copying(weights: bytes, near: Scratch, reader: Call) -> Call:
+    """It touches no activation, and so leaves the leads of their `reader` as they are."""
     words = constant(np.frombuffer(weights, "<u4"))
     (copy,) = copy_of(words, target := words.like(words.shape)).lower()
+    return replace(copy.redirected({target: Part(near, 0)}), leads=reader.leads)
+
+
+def _reading_from(near: Scratch, weights: bytes, calls: list[Call]) -> list[Call]:
     return [
-        replace(copy.redirected({target: Part(near, 0)}), leads=calls[0].leads),
+        copying(weights, near, calls[0]),
         *(
-            replace(call, arguments={**call.arguments, "weights": near}, waits=0)
-            if _weights(call) == weights
-            else call
+            replace(call.given(weights=near), waits=0) if weights_of(call) == weights else call
             for call in calls
         ),
     ]

@@ -24,7 +24,7 @@ def type_of(values: Tensor | Array) -> Type:
 
 @dataclass(frozen=True, eq=False)
 class Scratch:
-    """Working memory that lives for one call."""
+    """Working memory that lives from the first call that is given it to the last."""
 
     nbytes: int
 

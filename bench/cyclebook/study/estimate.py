@@ -98,7 +98,7 @@ def _classical_footprint(program: Program) -> Footprint:
     # Its C and its library are guessed so roughly that all of both is in the margin.
     guessed = CODE_BYTES_PER_KERNEL * sum(len(call.with_callbacks) for call in program.calls)
     guessed += library_bytes(program)
-    routines = sum(each.nbytes or routine_bytes(each, has_thumb2) for each in source.routines)
+    routines = sum(each.nbytes or routine_bytes(each, has_thumb2) for each in source.assembly.values())
     return Footprint(
         weight_bytes(source),
         routines + guessed,

@@ -35,12 +35,12 @@ class FloatTile:
     matrix: tuple[int, int] | None = None
 
 
-def float_stream(weights: Array, bias: Array, channels: int) -> Array:
+def float_stream(weights: Array, bias: Array | None, channels: int) -> Array:
     """For each group of channels: its weights by value and channel, and then its biases.
 
     A sum that starts from its first product can be -0 where one that starts from 0 is not. A bias of +0 mends that.
     """
-    rows = np.column_stack([weights, bias + np.float32(0)]).astype("<f4")
+    rows = (weights if bias is None else np.column_stack([weights, bias + np.float32(0)])).astype("<f4")
     groups = [rows[first : first + channels].T.ravel() for first in range(0, len(rows), channels)]
     return np.concatenate(groups).view("<u4")
 

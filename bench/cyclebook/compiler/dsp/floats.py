@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from cyclebook.compiler.dsp.float_tile import FloatTile, float_routine, float_stream
+from cyclebook.compiler.dsp.float_vector import Vector, vector_routine
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Arguments, Call, Routine, Scratch
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.matmul import MatrixProduct
 
-TABLE_CODE = 60  # instructions
+TABLE_CODE, VECTOR_CALL = 60, 20  # instructions
+VECTOR_CHANNELS, VECTOR_UNROLLS = (16, 12, 10, 8), (1, 2, 3, 4)
 
 
 def float_convolution(conv: Convolution, tuning: Tuning) -> Iterator[list[Call]]:
@@ -20,6 +22,12 @@ def float_convolution(conv: Convolution, tuning: Tuning) -> Iterator[list[Call]]
     window, depth = conv.window, conv.in_channels // conv.groups
     if not np.isfinite(conv.weights.filters).all():
         return
+    # While the Cortex-M7's cache fills, single loads let the sums go on.
+    streams = tuning.core == "m7" and conv.weights.filters.nbytes > tuning.cached_bytes
+    if conv.is_one_vector and window.dilation == (1, 1) and not streams:
+        yield from ([call] for call in _on_one_vector(conv, tuning))
+        if conv.out_channels >= VECTOR_CHANNELS[-1]:
+            return
     depthwise = conv.groups == conv.in_channels == conv.out_channels > 1
     joined = not window.is_padded and window.dilation[1] == 1 and depth == conv.source.pitch
     across = window.kernel[1] if joined else 1
@@ -44,6 +52,38 @@ def float_product(product: MatrixProduct, tuning: Tuning) -> Iterator[list[Call]
         arguments = {**call.arguments, "table": Scratch(4 * pixels), **arguments}
         cycles = scheduled + tuning.cycles(around)
         yield [Call("matmul_fpu", p, arguments, instructions + around, cycles=cycles, scheduled=scheduled)]
+
+
+def _on_one_vector(conv: Convolution, tuning: Tuning) -> Iterator[Call]:
+    """Its sums start from +0 and so are never -0, and a bias of zeros changes none."""
+    rows, bias = conv.weights.filters.reshape(conv.out_channels, -1), conv.weights.bias
+    depth, has_bias = rows.shape[1], bool(bias.any())
+    for channels in dict.fromkeys(min(each, conv.out_channels) for each in VECTOR_CHANNELS):
+        groups, rest = divmod(conv.out_channels, channels)
+        stream = float_stream(rows, bias if has_bias else None, channels)
+        for unroll in (each for each in VECTOR_UNROLLS if each <= depth):
+            whole = vector_routine(Vector(depth, channels, unroll, has_bias), tuning.core)
+            last = vector_routine(Vector(depth, rest, 1, has_bias), tuning.core) if rest else None
+            runs = [(groups, whole), *([(1, last)] if last else [])]
+            scheduled = sum(n * each.cycles + each.stack_bytes // 2 for n, each in runs)
+            around = VECTOR_CALL * len(runs) + _finishing(conv)
+            arguments: Arguments = {
+                **{"input": conv.input, "weights": stream, "norm": conv.norm[0] if conv.norm else None},
+                **{"group": channels, "group_words": channels * (depth + has_bias)},
+                **{"near": None, "near_groups": 0, "whole_groups": whole, "last_group": last},
+                "output": conv.output,
+            }
+            instructions = around + sum(n * each.instructions for n, each in runs)
+            cycles = scheduled + tuning.cycles(around)
+            yield Call(
+                "dense_fpu", conv.params(), arguments, instructions, cycles=cycles, scheduled=scheduled
+            )
+
+
+def _finishing(conv: Convolution) -> int:
+    """The instructions of cb_finish_pixels."""
+    bounds = int(np.isfinite([conv.clamp, conv.norm[1] if conv.norm else (np.inf, np.inf)]).sum())
+    return conv.sums * (2 * bool(bounds or conv.norm) + 3 * bounds + 5 * bool(conv.norm))
 
 
 def _tiles(pixels: int, channels: int) -> list[tuple[int, int]]:
@@ -77,10 +117,9 @@ def _convolving(conv: Convolution, tile: FloatTile, tuning: Tuning) -> Call:
         **routines,
         "output": conv.target.of(conv.output),
     }
-    bounds = int(np.isfinite([conv.clamp, conv.norm[1] if conv.norm else (np.inf, np.inf)]).sum())
     on_edges = conv.batches * (window.out_pixels - window.inside(0) * window.inside(1))
     around = groups * (pixels * (12 + 2 * tile.runs) + 5 * on_edges * tile.runs)
-    around += conv.sums * (2 * bool(bounds or conv.norm) + 3 * bounds + 5 * bool(conv.norm))
+    around += _finishing(conv)
     tiles, whole = -(-pixels // tile.pixels), routines["whole_tile"]
     assert isinstance(whole, Routine)
     pushed_out = groups * (tiles - 1) * tuning.pushed_out(TABLE_CODE + len(whole.lines))

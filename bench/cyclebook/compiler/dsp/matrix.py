@@ -127,6 +127,8 @@ class _Generator:
             )
         self.constants = code.save("r3") if tile.apart else None
         code.release("r3")
+        # Set before the loop, they let the steps of a recurrent layer share it.
+        self.common = [code.spill(code.constant(value)) for value in tile.common if tile.apart]
         self.sums = [[code.take() for _ in range(tile.channels)] for _ in range(tile.pixels)]
 
     def generate(self) -> Routine:
@@ -172,7 +174,7 @@ class _Generator:
         if tile.ends_early:
             self._step(tile.steps - 1, channels, weights + (tile.steps - 1) * weight_bytes, halves=1)
         each = tile.constant_bytes - 4
-        common = [code.constant(value) for value in tile.common]
+        common = [*map(code.restore, self.common)] or [code.constant(value) for value in tile.common]
         with self._constants(weights + tile.steps * weight_bytes, each * channels) as (stream, first):
             for channel in range(channels):
                 kept = emit_largest(code, [sums[channel] for sums in self.sums], tile.pooled)

@@ -1,6 +1,6 @@
 """Rewrites that undo the converter's clutter. None changes a bit of any value that it keeps."""
 
-from cyclebook.compiler.passes import channels, copies, fusion, lines, tables, windows
+from cyclebook.compiler.passes import channels, copies, fusion, lines, steps, tables, windows
 from cyclebook.compiler.passes.flow import Flow
 from cyclebook.model.graph import Graph
 
@@ -13,6 +13,7 @@ PASSES = (
     fusion.absorb_normalisation,
     copies.forward_copies,
     copies.read_state_in_place,
+    steps.skip_empty_state,
 )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cached_property
 
 from cyclebook.model.graph import Operation, View
 from cyclebook.model.tensor import Tensor
@@ -20,6 +21,11 @@ class Flow:
             for tensor in dict.fromkeys(operation.activations):
                 self.readers[tensor].append(operation)
 
+    @cached_property
+    def written_again(self) -> set[Tensor]:
+        """The tensors that have several writers, and so do not hold one value."""
+        return {each.output for each in self.operations if self.maker.get(each.output) is not each}
+
     def rewritten(self, changes: Changes) -> "Flow":
         operations = (changes.get(operation, operation) for operation in self.operations)
         return Flow([each for each in operations if each], self.inputs, self.outputs) if changes else self
@@ -36,9 +42,14 @@ class Flow:
 
     def owner(self, tensor: Tensor) -> Tensor:
         """The tensor whose bytes it uses."""
-        while (maker := self.maker.get(tensor)) and maker.is_view:
-            tensor = maker.input
-        return tensor
+        return self.place(tensor)[0]
+
+    def place(self, tensor: Tensor) -> tuple[Tensor, int]:
+        """Its owner, and the byte of that at which it starts."""
+        offset = 0
+        while isinstance(view := self.maker.get(tensor), View):
+            tensor, offset = view.input, offset + view.offset
+        return tensor, offset
 
     def names(self, tensor: Tensor) -> list[Tensor]:
         """The tensor, and its reshapes."""

@@ -22,7 +22,7 @@ def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: in
         "far outputs": caches.far * outputs,
         "stored": outputs / p.get("pooled_h", 1) / p.get("pooled_w", 1),
     }
-    if call.kernel in ("conv_fpu", "conv_float_m0"):
+    if call.kernel in ("conv_fpu", "dense_fpu", "conv_float_m0"):
         bounds = sum(math.isfinite(p[name]) for name in ("low", "high"))
         terms |= {"clamped": outputs * bounds, "normalised": outputs * (call.arguments["norm"] is not None)}
         return terms | float_terms(rows, columns, depth, channels, groups)

@@ -39,7 +39,7 @@ class Built:
     def of(cls, program: Program, firmware: Firmware, stack_bytes: int | None = None) -> Self:
         source = Source(program)
         functions = functions_of(program, source)
-        own = {*functions, *source.routines.values(), *(each.name for each in source.constants.values())}
+        own = {*functions, *source.assembly, *(each.name for each in source.constants.values())}
         linked = linked_in(firmware, own)
         library = {name: each for name, each in linked.items() if name not in own}
         return cls(functions, linked, library, program.board.core != "m0plus", stack_bytes)

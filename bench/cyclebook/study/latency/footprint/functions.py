@@ -58,7 +58,8 @@ def functions_of(program: Program, source: Source) -> Functions:
     bodies |= {step.function: (step.calls, source.bodies[step.function]) for step in program.steps}
     for name, (calls, statements) in bodies.items():
         function = Function()
-        for call, statement in zip(calls, statements, strict=True):
+        written = (block.first + n for block in source.blocks[name] for n in range(len(block.statements)))
+        for call, statement in ((calls[n], statements[n]) for n in written):
             shared, places = source.shared.get(statement.pattern, (None, []))
             traits = setting | ({"shared": 1} if shared else _place_traits(statement, len(calls)))
             function.ends_in_call = bool(shared)
@@ -75,7 +76,7 @@ def functions_of(program: Program, source: Source) -> Functions:
 
 def _place_traits(statement: Statement, statements: int) -> Traits:
     """An address near the arena's start, or near another, takes fewer instructions."""
-    offsets = [int(text[3:-1]) for _, text in statement.places] or [0]
+    offsets = statement.offsets or [0]
     return {"statements": statements, "farthest": max(offsets), "apart": abs(offsets[-1] - offsets[0])}
 
 

@@ -65,7 +65,7 @@ class Footprints(Result):
     def of(self, program: Program) -> Footprint:
         source, has_thumb2 = Source(program), program.board.core != "m0plus"
         functions = functions_of(program, source)
-        routines = sum(routine_bytes(each, has_thumb2) for each in source.routines)
+        routines = sum(routine_bytes(each, has_thumb2) for each in source.assembly.values())
         code, spread = self.code(functions)
         spread *= 1 if program.goal == "speed" else OTHER_GOALS
         unmeasured = any(each.kernel not in self.kernels for f in functions.values() for each in f.stretches)

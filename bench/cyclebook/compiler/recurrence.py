@@ -1,0 +1,58 @@
+"""Improves a finished plan where it has many small operations, as the steps of a recurrent layer are."""
+
+from collections.abc import Callable, Iterator
+
+from cyclebook.compiler.memory_plan import Calls, MemoryPlan, least_bytes, plan_memory
+from cyclebook.compiler.packing import ALIGNMENT
+from cyclebook.compiler.passes.flow import Flow
+from cyclebook.compiler.passes.formulas import join_formulas
+from cyclebook.compiler.passes.steps import hoisted, input_products
+from cyclebook.compiler.repeats import cycles_with_repeats, repeated_weights, stage_repeated
+from cyclebook.compiler.strides import quickest
+from cyclebook.compiler.tuning import Tuning
+
+LEAST_GAIN, LEAST_GAIN_TO_GROW = 0.01, 0.08  # of the cycles, for more code and for a larger arena
+HOISTED_STEPS = 2, 3, 4, 6, 12
+
+Work = tuple[Flow, Calls]
+Plan = tuple[Flow, Calls, MemoryPlan]
+
+
+def with_formulas(plan: Plan, tuning: Tuning) -> Plan:
+    """A formula keeps its sources until it ends, which is welcome only if the arena is no larger."""
+    flow, calls, memory = plan
+    if (joined := flow.rewritten(join_formulas(flow, tuning))) is flow:
+        return plan
+    calls = {each: calls[each] if each in calls else each.lower() for each in joined.operations}
+    again = plan_memory(joined, calls, memory.arena_bytes)
+    return (joined, calls, again) if again.arena_bytes <= memory.arena_bytes else plan
+
+
+def with_quicker_steps(plan: Plan, tuning: Tuning, ceiling: Callable[[], int]) -> Plan:
+    """`ceiling` gives the bytes that may be in use, beside the state, where that gains much."""
+    flow, calls, memory = plan
+    if tuning.goal == "size" or not repeated_weights(calls):
+        return plan
+    works = [(flow, calls), *_hoisting(flow, calls, tuning)]
+    for most, gain in (memory.arena_bytes, LEAST_GAIN), (memory.state_bytes + ceiling(), LEAST_GAIN_TO_GROW):
+        if memory.arena_bytes <= most <= tuning.quick_bytes:
+            room = most - memory.state_bytes - ALIGNMENT
+            staged = [(flow, stage_repeated(flow, calls, tuning, room)) for flow, calls in works]
+            plan = _quickest(staged, most, (1 - gain) * cycles_with_repeats(plan[1], tuning), tuning) or plan
+    return plan
+
+
+def _hoisting(flow: Flow, calls: Calls, tuning: Tuning) -> Iterator[Work]:
+    products = input_products(flow)
+    for steps in HOISTED_STEPS if products else ():
+        other = hoisted(flow, products, steps)
+        yield other, {each: calls.get(each) or quickest(each, tuning, 0) for each in other.operations}
+
+
+def _quickest(works: list[Work], most_bytes: int, most_cycles: float, tuning: Tuning) -> Plan | None:
+    timed = [(cycles_with_repeats(calls, tuning), flow, calls) for flow, calls in works]
+    for cycles, flow, calls in sorted(timed, key=lambda each: each[0]):
+        is_promising = cycles < most_cycles and max(least_bytes(flow, calls)) <= most_bytes
+        if is_promising and (memory := plan_memory(flow, calls, most_bytes)).arena_bytes <= most_bytes:
+            return flow, calls, memory
+    return None
