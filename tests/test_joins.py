@@ -257,6 +257,15 @@ def test_inputs_are_given_inside_their_join(fast, tmp_path):
     assert fast.run(model, G0B1).verified == "exact"
 
 
+def test_int16_curves_work_in_place_with_no_dsp(fast, tmp_path):
+    network, x = small_image("int16")
+    parts = [network.curve("TANH", halves(network, network.conv(x, 18))[side]) for side in (0, 1)]
+    model = network.save(tmp_path / "m.tflite", network.conv(joined(network, *parts), 4, (3, 3)))
+    run = fast.run(model, G0B1)
+    assert (run.verified, copies(model, G0B1)) == ("exact", [])
+    assert [layer.kernel for layer in run.layers].count("curves_m0") == 2
+
+
 def test_a_kernel_that_does_not_know_pitches_is_declined(tmp_path, monkeypatch):
     graph = load_model(around(tmp_path, windows_on_halves))
     conv = next(each for each in graph.operations if isinstance(each, Convolution))

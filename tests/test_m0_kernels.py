@@ -269,11 +269,27 @@ def test_int16_sums_that_overflow_32_bits(fast, tmp_path):
     assert 100 < abs(result.outputs[0][:2]).min() <= abs(result.outputs[0][:2]).max() < 32767
 
 
+@builds
+def test_hybrid_layers(fast, build, tmp_path):
+    network = Network(len(str(build)), "hybrid")
+    outputs = [any_convolution(network) for _ in range(4)] + [network.dense(network.input((3, 37)), 6)]
+    outputs.append(network.conv(network.input((1, 6, 7, 5)), 5, (3, 3), groups=None, activation=RELU))
+    outputs.append(network.dense(network.input((1, 30)), 7, per_channel=False))
+    assert kernels(run(fast, network, outputs, tmp_path, **build)).count("conv_hybrid") <= 1
+
+
 @toolchains
-def test_hybrid_layers(fast, toolchain, tmp_path):
-    network = Network(len(toolchain), "hybrid")
-    outputs = [any_convolution(network) for _ in range(7)] + [network.dense(network.input((3, 37)), 6)]
-    assert kernels(run(fast, network, outputs, tmp_path, toolchain=toolchain)).count("conv_hybrid_m0") >= 4
+def test_hybrid_layers_on_values_of_any_size_and_at_halves(fast, toolchain, tmp_path):
+    network = Network(dtype="hybrid")
+    x, long = network.input((1, 12, 12, 2)), network.input((1, 1200))
+    outputs = [network.conv(x, 3, per_channel=each, activation=RELU * each) for each in (True, False)]
+    outputs.append(network.dense(long, 2))
+    set_weights(network, np.int8([[127], [-60]]).repeat(1200, axis=1))  # more than a float holds exactly
+    ranges = [*ORDINARY, range(3), range(58, 70), range(160, 175), range(190, 200)]
+    images = np.stack([awkward_floats(network.random, x.shape[1:], each) for each in [[127], *ranges]])
+    images[0].flat = np.arange(288) % 128 - 0.5 * (np.arange(288) < 255)
+    rows = network.random.uniform(0.9, 1, (len(images), 1200)).astype(np.float32)
+    run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=[images, rows])
 
 
 @builds
@@ -345,7 +361,11 @@ def test_exported_kernels_build_cleanly_and_two_copies_link_together(tmp_path):
         outputs += [network.dense(network.input((1, 9)), 5), matrix_product(network, 2, 3, 5)]
         outputs += [network.add(x, x, op="MUL"), network.mean(x, [1, 2])]
         outputs.append(network.pool("AVERAGE_POOL_2D", x, (3, 3), (2, 2)))
-    network.hybrid = True
+    outputs += [network.curve(op, x) for op in ("TANH", "SQRT")]
+    network.dtype = "int16"
+    halves = network.input((1, 2, 6))
+    outputs += [network.curve("TANH", halves), network.softmax(halves), network.lstm(halves, 3)]
+    network.dtype, network.hybrid = "float32", True
     outputs.append(network.conv(x, 6, (3, 3)))
     for name, level in (("first", "-O0"), ("second", "-Os")):
         export = cyclebook.export(network.save(tmp_path / f"{name}.tflite", *outputs), G0B1, tmp_path)
@@ -404,6 +424,12 @@ def test_softmax_of_any_length_and_int16_products(fast, toolchain, tmp_path):
     rows = [network.input(shape) for shape in ((700, 2), (300, 7), (40, 64), (3, 511), (2, 512), (9, 1))]
     used = kernels(run(fast, network, [network.softmax(x) for x in rows], tmp_path, toolchain=toolchain))
     assert used == ["softmax_m0"] * 4 + ["softmax", "softmax_m0"]
+    network, outputs = Network(dtype="int16"), []
+    for scale, classes in ((1e-6, 3), (1e-4, 64), (2e-4, 1), (3e-3, 9), (1.2, 5)):
+        network.inputs.append(x := network.tensor((200 // classes, classes), scale, 0))
+        outputs.append(network.softmax(x))
+    used = kernels(run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=extremes(network)))
+    assert set(used) == {"softmax_int16_m0"}
     network = Network(dtype="int16")
     outputs = [matrix_product(network, 3, depth, 5, depth > 8, depth % 2 > 0) for depth in (1, 8, 21, 300)]
     assert set(kernels(run(fast, network, outputs, tmp_path, toolchain=toolchain))) == {"matmul_wide_m0"}

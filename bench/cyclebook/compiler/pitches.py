@@ -9,11 +9,19 @@ KNOW_PITCHES = {
     *("conv_dsp", "conv_winograd", "conv_winograd_bytes", "conv_fpu", "conv_m0", "dense_m0", "conv_float_m0"),
     *("depthwise_dsp", "depthwise_planes", "depthwise_m0"),
     *("add_dsp", "binary_dsp", "lines_dsp", "binary_fpu", "binary_m0", "add_linear", "arithmetic_m0"),
-    *("table", "lines", "curves_fpu", "quantize_fpu", "convert_m0"),
+    *("table", "lines", "curves_fpu", "curves_m0", "quantize_fpu", "convert_m0"),
     *("pool_dsp", "pool_m0", "mean_dsp", "mean_m0"),
     *("binary_halves", "rescale_halves", "curve_halves", "pool_halves", "mean_halves"),
-    *("hybrid_in", "hybrid_out", "conv_hybrid_m0"),
-    *("softmax", "softmax_int16", "softmax_fpu", "softmax_m0", "softmax_halves", "matmul_halves"),
+    *("hybrid_in", "hybrid_out"),
+    *(
+        "softmax",
+        "softmax_int16",
+        "softmax_fpu",
+        "softmax_m0",
+        "softmax_int16_m0",
+        "softmax_halves",
+        "matmul_halves",
+    ),
     *("matmul_dsp", "matmul_tiled", "matmul_fpu", "matmul_m0", "matmul_wide_m0", "matmul_float_m0"),
 }
 

@@ -12,16 +12,6 @@
 /* Where a run of values begins. */
 typedef const cb_float *__attribute__((may_alias)) cb_run;
 
-CB_INLINE uint32_t cb_bits_of(float value)
-{
-    return (uint32_t)(cb_float_bits){value}.bits;
-}
-
-CB_INLINE float cb_real_of(uint32_t bits)
-{
-    return (cb_float_bits){.bits = (int32_t)bits}.real;
-}
-
 /* The bits of an int32, still in the FPU. Unlike a cast, it is defined for any value: it saturates. */
 CB_INLINE float cb_truncated(float value)
 {

@@ -11,7 +11,7 @@ struct __attribute__((may_alias)) cb_range {
     int32_t zero;
 };
 
-CB_INLINE struct cb_range cb_range_between(float low, float high, int symmetric)
+CB_APART_WITH_NO_FPU struct cb_range cb_range_between(float low, float high, int symmetric)
 {
     const float reach = high > -low ? high : -low;
     const float scale = reach == 0 ? 1 : symmetric ? reach / 127 : (high - low) / 255;
@@ -21,7 +21,7 @@ CB_INLINE struct cb_range cb_range_between(float low, float high, int symmetric)
 }
 
 /* Of some runs of `count` values, which start `pitch` apart. */
-CB_INLINE struct cb_range cb_range_of(const cb_float *values, int32_t runs, int32_t count, int32_t pitch, int symmetric)
+CB_APART_WITH_NO_FPU struct cb_range cb_range_of(const cb_float *values, int32_t runs, int32_t count, int32_t pitch, int symmetric)
 {
     float low = 0, high = 0;
     CB_UNROLL(1) for (int32_t run = 0; run < runs; run++, values += pitch)

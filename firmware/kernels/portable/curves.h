@@ -11,8 +11,18 @@ typedef union {
     int32_t bits;
 } cb_float_bits;
 
+CB_INLINE uint32_t cb_bits_of(float value)
+{
+    return (uint32_t)(cb_float_bits){value}.bits;
+}
+
+CB_INLINE float cb_real_of(uint32_t bits)
+{
+    return (cb_float_bits){.bits = (int32_t)bits}.real;
+}
+
 #if defined(__ARM_EABI__) && !defined(__ARM_FP)
-#define CB_WITH_NO_FPU(curve, x) return (cb_float_bits){.bits = (int32_t)curve((uint32_t)(cb_float_bits){x}.bits)}.real
+#define CB_WITH_NO_FPU(curve, x) return cb_real_of(curve(cb_bits_of(x)))
 #else
 #define CB_WITH_NO_FPU(curve, x)
 #endif

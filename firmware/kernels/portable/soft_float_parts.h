@@ -14,6 +14,13 @@
 #define CB_APART static __attribute__((noinline, unused))
 #define CB_SELDOM(condition) __builtin_expect(!!(condition), 0)
 
+/* Where each step is a call, a copy for each layer gains nothing. */
+#if defined(__ARM_EABI__) && !defined(__ARM_FP)
+#define CB_APART_WITH_NO_FPU CB_APART
+#else
+#define CB_APART_WITH_NO_FPU CB_INLINE
+#endif
+
 /* Hides how a value was made, or compilers trade its shifts for masks, which Thumb-1 has to load from the flash. */
 CB_INLINE uint32_t cb_as_is(uint32_t word)
 {

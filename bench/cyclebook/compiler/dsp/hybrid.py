@@ -13,9 +13,13 @@ from cyclebook.model.tensor import Tensor
 
 RANGE_BYTES = 12  # a cb_range
 PER_RUN = 8  # instructions
+WITH_FPU, WITH_NO_FPU = (20, 15, 50, 8), (32, 110, 500, 30)  # for an input, a sum, an image and a channel
 
 
-def hybrid(conv: Convolution, summing: Callable[[Convolution], Iterator[list[Call]]]) -> Iterator[list[Call]]:
+def hybrid(
+    conv: Convolution, summing: Callable[[Convolution], Iterator[list[Call]]], has_fpu: bool = True
+) -> Iterator[list[Call]]:
+    per_input, per_sum, per_image, per_channel = WITH_FPU if has_fpu else WITH_NO_FPU
     window, depth = conv.window, conv.in_channels
     height, width = (
         max(int(window.starts(a)[-1]) + window.span(a), window.size[a]) + window.before[a] for a in (0, 1)
@@ -36,16 +40,17 @@ def hybrid(conv: Convolution, summing: Callable[[Convolution], Iterator[list[Cal
     params |= {"first": (window.before[0] * width + window.before[1]) * depth}
     params |= {"pitch": width * depth, "size": height * width * depth}
     arguments: Arguments = {"input": conv.source.of(conv.input), "ranges": ranges, "padded": images}
-    instructions = 20 * conv.in_values + conv.batches * (50 + PER_RUN * (runs - rows))
+    instructions = per_input * conv.in_values + conv.batches * (per_image + PER_RUN * (runs - rows))
     first = Call("hybrid_in", params, arguments, instructions)
     places: dict[Tensor | Scratch, Part] = {padded: images, sums: Part(conv.output, 0)}
-    last = _scaling(conv, ranges, Channels.unscaled(inner).gain)
+    instructions = per_sum * conv.sums + per_channel * conv.batches * conv.out_channels
+    last = _scaling(conv, ranges, Channels.unscaled(inner).gain if has_fpu else 1, instructions)
     for calls in summing(inner):
         steps = (first, *(call.redirected(places) for call in calls), last)
         yield [replace(call, leads={conv.input: 0}, overread=0) for call in steps]
 
 
-def _scaling(conv: Convolution, ranges: Part, gain: int) -> Call:
+def _scaling(conv: Convolution, ranges: Part, gain: int, instructions: int) -> Call:
     weights = conv.weights
     totals = (weights.filters.astype(np.int32) - weights.zero).sum(axis=(1, 2, 3), dtype=np.int32)
     columns = totals, weights.scales.astype(np.float32), weights.bias
@@ -58,4 +63,4 @@ def _scaling(conv: Convolution, ranges: Part, gain: int) -> Call:
         **clamp_params(conv.clamp),
     }
     arguments: Arguments = {"ranges": ranges, "constants": constants, "sums": conv.target.of(conv.output)}
-    return Call("hybrid_out", params, arguments, 15 * conv.sums + 8 * conv.batches * conv.out_channels)
+    return Call("hybrid_out", params, arguments, instructions)

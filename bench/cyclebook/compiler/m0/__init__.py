@@ -1,9 +1,12 @@
 """Kernels for the Cortex-M0+, which has no DSP extension, no FPU and eight handy registers."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from cyclebook.compiler.dsp.convolution import trimmed
+from cyclebook.compiler.dsp.hybrid import hybrid
 from cyclebook.compiler.m0 import curves, floats, pools, values, vectors
 from cyclebook.compiler.m0.depthwise import depthwise
 from cyclebook.compiler.m0.elementwise import elementwise
@@ -32,7 +35,7 @@ def variants(operation: Operation, tuning: Tuning, room: int, shared: bool) -> I
         yield from planes_on_m0(operation, tuning, room)
         calls += _integer_convolutions(operation, tuning, room, shared)
     elif isinstance(operation, Convolution) and operation.is_hybrid:
-        calls.append(None if _has_lone_channels(operation) else vectors.hybrid(operation, tuning))
+        yield from hybrid(trimmed(operation), lambda sums: _plain_sums(sums, tuning, room), has_fpu=False)
     elif isinstance(operation, Convolution):
         calls.append(floats.convolution(operation, tuning))
     elif isinstance(operation, MatrixProduct) and operation.output.is_float:
@@ -46,7 +49,7 @@ def variants(operation: Operation, tuning: Tuning, room: int, shared: bool) -> I
     elif isinstance(operation, Convert):
         calls.append(values.conversion(operation))
     elif isinstance(operation, Softmax):
-        calls.append(values.softmax(operation))
+        calls.append(values.softmax(operation) or curves.softmax(operation))
     elif isinstance(operation, Function):
         calls.append(curves.curve(operation))
     elif isinstance(operation, Gates):
@@ -73,6 +76,19 @@ def _integer_convolutions(
     yield tiled(conv, channels, tuning, room)
     if channels and conv.groups == conv.in_channels:
         yield from depthwise(conv, channels, tuning, room)
+
+
+def _plain_sums(conv: Convolution, tuning: Tuning, room: int) -> Iterator[list[Call]]:
+    """Of a hybrid layer, whose bias and scales come later."""
+    weights = replace(
+        conv.weights, bias=np.zeros(conv.out_channels, np.int32), scales=np.ones(conv.out_channels)
+    )
+    conv = replace(conv, weights=weights, clamp=(0, 0))
+    calls = [None if _has_lone_channels(conv) else vectors.dense(conv, tuning, frugal=False)]
+    if not conv.is_one_vector and (channels := Channels.of(conv)):
+        calls.append(tiled(conv, channels, tuning, room))
+        calls += depthwise(conv, channels, tuning, room) if conv.groups == conv.in_channels else []
+    yield from ([call] for call in calls if call)
 
 
 def _has_lone_channels(conv: Convolution) -> bool:

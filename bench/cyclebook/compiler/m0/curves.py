@@ -1,4 +1,4 @@
-"""The int16 curves on the Cortex-M0+, alone and in an LSTM's gates."""
+"""The int16 curves on the Cortex-M0+, alone and in softmax and an LSTM's gates."""
 
 from dataclasses import replace
 
@@ -7,11 +7,13 @@ import numpy as np
 from cyclebook.model.call import Call
 from cyclebook.model.operators.curves import SIGMOID_16
 from cyclebook.model.operators.recurrent import Gates
+from cyclebook.model.operators.softmax import Softmax
 from cyclebook.model.operators.unary import Curve, Function
 from cyclebook.model.tensor import Array
 
 # Instructions.
-PER_CURVE, PER_GATE, PER_UNIT = 30, 35, 45
+PER_CURVE, PER_GATE, PER_UNIT, PER_CLASS, PER_ROW = 30, 35, 45, 50, 80
+MOST_CLASSES, MOST_SHIFT = 65535, 14  # for a sum to fit a word, and for two multiplies to be exact
 
 
 def curve(function: Function) -> Call | None:
@@ -19,6 +21,18 @@ def curve(function: Function) -> Call | None:
         return None
     (call,) = function.lower()
     return replace(call.given(sigmoid=_steps()), kernel="curves_m0", instructions=PER_CURVE * function.count)
+
+
+def softmax(operation: Softmax) -> Call | None:
+    (call,) = operation.lower()
+    if (
+        call.kernel != "softmax_int16"
+        or operation.classes > MOST_CLASSES
+        or call.params["shift"] > MOST_SHIFT
+    ):
+        return None
+    instructions = PER_CLASS * operation.count + PER_ROW * operation.rows
+    return replace(call, kernel="softmax_int16_m0", instructions=instructions)
 
 
 def gates(operation: Gates) -> Call | None:

@@ -37,6 +37,7 @@ def depthwise(conv: Convolution, channels: Channels, tuning: Tuning, room: int) 
         return scratch + conv.cost_of(min(lead, conv.output.nbytes)) <= room
 
     alike = conv.is_plain and conv.out_channels == conv.in_channels and window.out_pixels <= window.in_pixels
+    alike &= conv.input.dtype == conv.output.dtype
     for whole in (upright, turned):
         if fits(whole.nbytes, lead := blocks.band_lead(*conv.pixel_bytes, upright.rows)):
             yield _call(conv, whole, stream, lead, tuning)

@@ -20,6 +20,7 @@ from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.tensor import Array
 
 MOST_PIECES = 4
+SUM_BYTES = 4  # an output so wide is a hybrid layer's plain sum
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,28 @@ class Scaling:
         return [f"lsls {target}, r5, #{32 - (index + 1) * field}", f"lsrs {target}, #{32 - field}"]
 
 
+@dataclass(frozen=True)
+class NoScaling(Scaling):
+    """For a hybrid layer, whose sums are stored as they are."""
+
+    @property
+    def words(self) -> int:
+        return self.zero is None
+
+    @property
+    def offset(self) -> int:
+        return 0
+
+    def load(self, code: Thumb) -> None:
+        code.add("r1", 4 * self.words, "r2")
+
+    def apply(self, code: Thumb) -> None:
+        pass
+
+    def store(self, code: Thumb, address: str) -> None:
+        code.emit(f"str r1, {address}")
+
+
 @dataclass(frozen=True, eq=False)
 class Channels:
     """A row for each output channel."""
@@ -95,11 +118,16 @@ class Channels:
     @classmethod
     def of(cls, conv: Convolution) -> Self | None:
         zero, size = conv.input.zero_point, conv.output.dtype.itemsize
+        if size == SUM_BYTES:
+            return cls.of_sums(Sums.of(conv), zero, size)
         return once_a_layer(conv, "m0 channels", lambda: cls.of_sums(Sums.of(conv).simplified(), zero, size))
 
     @classmethod
     def of_sums(cls, sums: Sums, input_zero: int, size: int) -> Self | None:
         """None for the few layers whose sums or scales are too large or too small."""
+        if size == SUM_BYTES:
+            bias = sums.bias - input_zero * sums.weights.sum(axis=1)
+            return cls(sums.weights, bias, sums.weights[:, :0], NoScaling(size, 0, False, False, 0, 0))
         multipliers, shifts, point = sums.multipliers, -sums.shifts, 32 - 8 * size
         if not sums.rounds_twice:
             multipliers = np.minimum((multipliers + (1 << 15)) >> 16, 0x7FFF)

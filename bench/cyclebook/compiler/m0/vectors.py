@@ -17,7 +17,6 @@ from cyclebook.model.tensor import Array
 MOST_PAIRS = 8  # of inputs in a loop
 # Instructions in C.
 PER_VALUE, PER_TAP, PER_CALL, PER_FINISH, PER_WIDE_FINISH = 4, 12, 10, 50, 130
-PER_QUANTIZED, PER_FLOAT_FINISH = 140, 190
 
 
 def dense(conv: Convolution, tuning: Tuning, frugal: bool) -> Call:
@@ -45,15 +44,6 @@ def dense(conv: Convolution, tuning: Tuning, frugal: bool) -> Call:
     arguments |= {"run": vector.depth, "output": conv.target.of(conv.output)}
     call = Call("dense_m0", conv.params(), arguments, finishing * conv.sums, conv.leads)
     return _by_vectors(call, conv, vector, routine, filters, tuning)
-
-
-def hybrid(conv: Convolution, tuning: Tuning) -> Call:
-    rows, (portable,) = conv.weights.filters.reshape(conv.out_channels, -1), conv.lower()
-    totals = (rows.astype(np.int32) - conv.weights.zero).sum(axis=1, dtype=np.int32)
-    vector = Vector(rows.shape[1], "int8", _unroll(tuning))
-    in_c = PER_QUANTIZED * conv.in_values + PER_FLOAT_FINISH * conv.sums
-    call = replace(portable, kernel="conv_hybrid_m0", instructions=in_c).given(totals=totals)
-    return _by_vectors(call, conv, vector, four_sums(vector), CHANNELS, tuning)
 
 
 def _by_vectors(

@@ -9,7 +9,6 @@ from cyclebook.study.latency.counts import Side, float_terms, gathering_terms, l
 from cyclebook.study.latency.prices import Terms
 
 GATHERING = "conv_dsp", "conv_runs_dsp", "conv_winograd", "conv_winograd_bytes", "depthwise_dsp"
-BY_VECTORS = "dense_m0", "conv_hybrid_m0"
 
 
 def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: int, caches: Caches) -> Terms:
@@ -26,7 +25,7 @@ def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: in
         bounds = sum(math.isfinite(p[name]) for name in ("low", "high"))
         terms |= {"clamped": outputs * bounds, "normalised": outputs * (call.arguments["norm"] is not None)}
         return terms | float_terms(rows, columns, depth, channels, groups)
-    if call.kernel in ("conv_m0", "conv_runs_m0", *BY_VECTORS):
+    if call.kernel in ("conv_m0", "conv_runs_m0", "dense_m0"):
         return terms | _m0_terms(call, rows, columns, depth, outputs)
     if call.kernel == "depthwise_m0":
         return terms | _plane_terms(rows, int(p["band"]), int(p["pitch"]), inputs, channels, caches)
@@ -53,7 +52,7 @@ def _m0_terms(call: Call, rows: Side, columns: Side, depth: int, outputs: int) -
     p, pixels = call.params, rows.out * columns.out
     terms = gathering_terms(rows, columns, depth, int(p["groups"]))
     terms |= {"runs": pixels * rows.kernel, "taps": terms["windows"] * rows.kernel * columns.kernel}
-    if call.kernel in BY_VECTORS and call.arguments["patch"] is None:
+    if call.kernel == "dense_m0" and call.arguments["patch"] is None:
         terms = {"pixels": pixels, "read": terms["gathered"]}
     scaled = outputs * (call.arguments.get("multipliers") is not None)
     return terms | {"scaled": scaled, "scaled wide": scaled * (p["in_type"] == Type.INT16)}
