@@ -266,6 +266,28 @@ def test_int16_curves_work_in_place_with_no_dsp(fast, tmp_path):
     assert [layer.kernel for layer in run.layers].count("curves_m0") == 2
 
 
+@pytest.mark.parametrize(("dtype", "channels", "new"), [("int8", 16, 1), ("int8", 8, 9), ("float32", 6, 2)])
+def test_a_history_slides_inside_its_variable(fast, dtype, channels, new, tmp_path):
+    """As in a streaming model with mixed kernels, whose shorter one takes only the latest steps."""
+    network = OneScale(0, dtype)
+    network.dice = lambda first, *_: first
+    x, handle = network.input((1, new, 1, channels)), network.tensor([], dtype="resource")
+    network.operator("VAR_HANDLE", [], handle, "VarHandleOptions", sharedName="past", container="")
+    past = network.operator("READ_VARIABLE", [handle], network.like(x, (1, 30, 1, channels)))
+
+    def latest(x, steps):
+        shape = 1, steps, 1, x.shape[3]
+        return network.move("SLICE", [x], shape, [0, x.shape[1] - steps, 0, 0], shape)
+
+    whole = joined(network, past, x, axis=1)
+    network.operator("ASSIGN_VARIABLE", [handle, latest(whole, 30)], [])
+    short, long = halves(network, whole)
+    parts = (network.conv(each, channels // 2, (3, 1), groups=None) for each in (latest(short, 24), long))
+    model = network.save(tmp_path / "m.tflite", *parts)
+    assert copies(model, L4R5) == ["CONCATENATION"]
+    assert fast.run(model, L4R5).verified == "exact"
+
+
 def test_a_kernel_that_does_not_know_pitches_is_declined(tmp_path, monkeypatch):
     graph = load_model(around(tmp_path, windows_on_halves))
     conv = next(each for each in graph.operations if isinstance(each, Convolution))

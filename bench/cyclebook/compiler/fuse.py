@@ -6,7 +6,7 @@ from functools import cache, cached_property, partial
 from cyclebook.compiler.bands import Banded, in_bands
 from cyclebook.compiler.gathering import FromRuns
 from cyclebook.compiler.memory_plan import portable_needs
-from cyclebook.compiler.passes import crops, heads, lines, pools, tables
+from cyclebook.compiler.passes import copies, crops, heads, lines, pools, tables
 from cyclebook.compiler.passes.flow import Changes, Flow
 from cyclebook.compiler.passes.homes import Freedom
 from cyclebook.compiler.passes.housing import Housing, Shared
@@ -34,15 +34,15 @@ class Way:
     @cached_property
     def copying(self) -> int:
         """The instructions that it takes."""
-        copies = (each for each in self.flow.operations if isinstance(each, Rearrange))
-        return sum(call.instructions for each in copies for call in each.lower())
+        moves = (each for each in self.flow.operations if isinstance(each, Rearrange))
+        return sum(call.instructions for each in moves for call in each.lower())
 
 
 class Fusing:
     def __init__(self, flow: Flow, tuning: Tuning) -> None:
         flow = flow.rewritten(lines.fit_lines(flow, alone_too=True) if tuning.core == "m0plus" else {})
         flow = flow.rewritten(tables.tabulate_lines(flow, tuning))
-        flow = flow.rewritten(crops.crop_unread(flow))
+        flow = copies.slice_before_splitting(flow.rewritten(crops.crop_unread(flow)))
         flow = flow.rewritten(heads.absorb_transposes(flow, tuning))
         self.flow, self.tuning = flow.rewritten(pools.absorb_max_pools(flow, tuning)), tuning
         self._joined = cache(partial(join_directly, self.flow))

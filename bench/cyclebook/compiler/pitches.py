@@ -13,16 +13,9 @@ KNOW_PITCHES = {
     *("pool_dsp", "pool_m0", "mean_dsp", "mean_m0"),
     *("binary_halves", "rescale_halves", "curve_halves", "pool_halves", "mean_halves"),
     *("hybrid_in", "hybrid_out"),
-    *(
-        "softmax",
-        "softmax_int16",
-        "softmax_fpu",
-        "softmax_m0",
-        "softmax_int16_m0",
-        "softmax_halves",
-        "matmul_halves",
-    ),
-    *("matmul_dsp", "matmul_tiled", "matmul_fpu", "matmul_m0", "matmul_wide_m0", "matmul_float_m0"),
+    *("softmax", "softmax_int16", "softmax_fpu", "softmax_m0", "softmax_int16_m0", "softmax_halves"),
+    *("matmul_dsp", "matmul_tiled", "matmul_fpu", "matmul_halves"),
+    *("matmul_m0", "matmul_wide_m0", "matmul_float_m0"),
 }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from cyclebook.compiler.bands import LEAST_SAVING, Banded, separable_bands
 from cyclebook.compiler.end_to_end import joined_in_place
 from cyclebook.compiler.fuse import Fusing, Way
+from cyclebook.compiler.histories import with_sliding_histories
 from cyclebook.compiler.kernels import sharing_weights
 from cyclebook.compiler.lifts import plan_with_lifts
 from cyclebook.compiler.memory_plan import (
@@ -64,10 +65,9 @@ class Planned(NamedTuple):
 def planned(flow: Flow, tuning: Tuning) -> Planned:
     way, best = _with_fewest_copies(Fusing(flow, tuning), tuning)
     best = _with_line_buffers(way, best, tuning) if tuning.goal == "speed" else best
-    best = Planned(*joined_in_place(*with_formulas(best, tuning)))
-    return Planned(
-        *with_quicker_steps(best, tuning, lambda: _usual_ceiling(max(portable_needs(best.flow)), tuning))
-    )
+    best = Planned(*with_formulas(best, tuning))
+    plan = with_quicker_steps(best, tuning, lambda: _usual_ceiling(max(portable_needs(best.flow)), tuning))
+    return Planned(*joined_in_place(*with_sliding_histories(*plan)))  # last: no operation may move after it
 
 
 def _with_fewest_copies(fusing: Fusing, tuning: Tuning) -> tuple[Way, Planned]:

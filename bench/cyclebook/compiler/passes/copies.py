@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from cyclebook.compiler.passes.flow import Changes, Flow
+from cyclebook.compiler.parts import part_of
+from cyclebook.compiler.passes.flow import Changes, Flow, is_reshape
 from cyclebook.cost.liveness import Owners
+from cyclebook.model.call import nest
 from cyclebook.model.graph import Operation, View
-from cyclebook.model.operators.rearrange import Piece, Rearrange, Region
+from cyclebook.model.operators.rearrange import WORD, Piece, Rearrange, Region, copy_of
 from cyclebook.model.tensor import Tensor
 
 Run = tuple[Tensor, int, int]  # a tensor, and the first and the number of its elements
@@ -64,6 +66,37 @@ def _joining(operation: Rearrange, runs: list[Run]) -> Rearrange:
         pieces.append(Piece(source, Region.of((count,), first), Region.of((count,), end)))
         end += count
     return replace(operation, inputs=[tensor for tensor, _, _ in runs], pieces=pieces)
+
+
+def slice_before_splitting(flow: Flow) -> Flow:
+    """Where only some pixels of a split's part are read, it is split from just those, and can then stay there."""
+    changes: dict[Operation, list[Operation]] = {}
+    for view in (each for each in flow.operations if isinstance(each, View) and not is_reshape(each)):
+        split, is_only = flow.maker.get(view.input), flow.only_reader(view.input) is view
+        if type(split) is Rearrange and is_only and (both := _sliced_first(flow, split, view)):
+            changes |= {split: [replace(each, layer=split.layer) for each in both], view: []}
+    return flow.spliced(changes)
+
+
+def _sliced_first(flow: Flow, split: Rearrange, view: View) -> list[Operation]:
+    source, (piece, *others), size = split.input, split.pieces, view.output.dtype.itemsize
+    loops = nest(piece.taken.shape, piece.taken.strides)
+    if others or len(loops) != 2 or source.data is not None or flow.owner(source).is_state:
+        return []
+    (length, step), (pixels, pitch) = loops
+    (first, before), (count, after) = divmod(view.offset // size, length), divmod(view.output.size, length)
+    is_split = step == 1 and pixels * pitch == source.size and piece.taken.offset + length <= pitch
+    if (
+        not is_split
+        or piece.placed != Region.of(piece.taken.shape)
+        or before
+        or after
+        or first * pitch * size % WORD
+    ):
+        return []
+    rows = part_of(source, (first * pitch, (first + count) * pitch))
+    taken = Region((count, length), (pitch, 1), piece.taken.offset)
+    return [View([source], rows, first * pitch * size), copy_of(rows, view.output, taken)]
 
 
 def read_state_in_place(flow: Flow) -> Changes:

@@ -1,7 +1,7 @@
 """The operations of a model in order, with who makes and who reads each tensor."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from cyclebook.model.graph import Operation, View
@@ -29,6 +29,11 @@ class Flow:
     def rewritten(self, changes: Changes) -> "Flow":
         operations = (changes.get(operation, operation) for operation in self.operations)
         return Flow([each for each in operations if each], self.inputs, self.outputs) if changes else self
+
+    def spliced(self, changes: Mapping[Operation, Sequence[Operation]]) -> "Flow":
+        """With any number of operations in place of each."""
+        operations = [new for old in self.operations for new in changes.get(old, [old])]
+        return Flow(operations, self.inputs, self.outputs) if changes else self
 
     def root(self, tensor: Tensor) -> Tensor:
         """A tensor as it was before any reshapes."""

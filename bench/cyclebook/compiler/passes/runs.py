@@ -52,10 +52,7 @@ class InParts(Strided):
 
 
 def taken_apart(flow: Flow) -> Flow:
-    if not any(isinstance(each, InParts) for each in flow.operations):
-        return flow
-    parts = (each.apart() if isinstance(each, InParts) else [each] for each in flow.operations)
-    return Flow(list(itertools.chain(*parts)), flow.inputs, flow.outputs)
+    return flow.spliced({each: list(each.apart()) for each in flow.operations if isinstance(each, InParts)})
 
 
 def gather_runs(flow: Flow, tuning: Tuning) -> Iterator[Changes]:
