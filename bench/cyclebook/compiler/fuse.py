@@ -84,7 +84,8 @@ class Fusing:
             return
 
         def ceiling(operation: Operation) -> int:
-            return most_bytes + (operation.spared_bytes if isinstance(operation, FromRuns) else 0)
+            more = operation.spared_bytes - operation.patch_bytes if isinstance(operation, FromRuns) else 0
+            return most_bytes + more
 
         joined, tried = self._joined(False), {rival.copying}
         if not (changes := _with_room(joined, list(gather_runs(joined, self.tuning)), ceiling)):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cyclebook.compiler.kernels import expected_cycles, fastest
+from cyclebook.compiler.packing import aligned
 from cyclebook.compiler.passes.lanes import MOST_RUNS, Join
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Argument, Call, Part, Scratch
@@ -39,6 +40,11 @@ class FromRuns(Strided):
     def spared_bytes(self) -> int:
         """Those of the join, which only the portable kernel has to build."""
         return self.join.output.nbytes
+
+    @property
+    def patch_bytes(self) -> int:
+        """What a kernel that gathers takes instead: four pixels, in two bytes a value."""
+        return 8 * aligned(self.join.channels)
 
     def lower(self) -> list[Call]:
         return self._after_copying(self._in_a_column().lower())

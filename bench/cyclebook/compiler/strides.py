@@ -1,4 +1,4 @@
-"""Chooses kernels for operations that read or write some channels of wider pixels, which not every kernel can."""
+"""Chooses kernels for operations that may read or write some channels of wider pixels, and says which do so for free."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from cyclebook.model.graph import Operation
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.strided import Strided
 
-SOME_ROOM = 2048
+SOME_ROOM = 2048  # bytes, for comparing kernels before there is a plan
 
 
 def always(operation: Strided, reading: bool) -> bool:
