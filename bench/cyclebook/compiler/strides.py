@@ -1,4 +1,4 @@
-"""Chooses kernels for operations that may read or write some channels of wider pixels, and says which do so for free."""
+"""Chooses kernels for operations that may read or write some channels of wider pixels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
