@@ -36,7 +36,7 @@ def dense_again(network, like, x):
     return output
 
 
-def unrolled_gru(network, steps, depth, units):
+def unrolled_gru(network, steps, depth, units, **weights):
     """Gives the state after each step."""
     sequence, states, firsts = network.input((steps, depth)), [network.input((1, units))], []
     for step in range(steps):
@@ -44,7 +44,7 @@ def unrolled_gru(network, steps, depth, units):
         if step:
             sums = [dense_again(network, *pair) for pair in zip(firsts, sides, strict=True)]
         else:
-            sums, firsts = [network.dense(x, 3 * units) for x in sides], network.operators[-2:]
+            sums, firsts = [network.dense(x, 3 * units, **weights) for x in sides], network.operators[-2:]
         (a, b, c), (d, e, f) = ([part(network, x, 1, n * units, units) for n in range(3)] for x in sums)
         keep, reset = (network.curve("LOGISTIC", network.add(*pair)) for pair in ((a, d), (b, e)))
         news = network.curve("TANH", network.add(c, network.add(reset, f, op="MUL")))
@@ -108,10 +108,19 @@ def test_steps_share_staged_weights_or_one_product(fast, steps, depth, units, tm
     assert quick.memory.arena_bytes <= frugal.memory.arena_bytes + LEAST_SPARE_BYTES + 3 * 4 * units
 
 
-@pytest.mark.parametrize(("board", "toolchain"), [(L4R5, "gcc"), (H743, "zig")])
-def test_int8_steps_share_their_code(fast, board, toolchain, tmp_path):
+def test_products_that_are_joined_stay_where_they_are_written(fast, tmp_path):
+    network = Network(0, "float32")
+    sequence = network.input((8, 12))
+    sums, first = [network.dense(part(network, sequence, 0, 0, 1), 16)], network.operators[-1]
+    sums += [dense_again(network, first, part(network, sequence, 0, step, 1)) for step in range(1, 8)]
+    joined = network.move("CONCATENATION", sums, (8, 16), table="ConcatenationOptions", axis=0)
+    assert fast.run(network.save(tmp_path / "m.tflite", joined), L4R5).verified == "exact"
+
+
+@pytest.mark.parametrize(("board", "toolchain", "per_channel"), [(L4R5, "gcc", True), (H743, "zig", False)])
+def test_int8_steps_share_their_code(fast, board, toolchain, per_channel, tmp_path):
     network = Network(1)
-    model = network.save(tmp_path / "m.tflite", unrolled_gru(network, 6, 8, 64)[-1])
+    model = network.save(tmp_path / "m.tflite", unrolled_gru(network, 6, 8, 64, per_channel=per_channel)[-1])
     source = Source(compiled(model, board))
     apart, shared = (sum(len(r.lines) for r in each) for each in (source.routines, source.assembly.values()))
     assert shared < 0.6 * apart

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cyclebook.cost.liveness import Lifetime
 
@@ -17,7 +18,7 @@ class Block:
     leads: dict["Block", int] = field(default_factory=dict)
     neighbours: list["Block"] = field(default_factory=list)  # alive at the same time
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return aligned(self.life.nbytes)
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -65,9 +66,10 @@ class Planned(NamedTuple):
 def planned(flow: Flow, tuning: Tuning) -> Planned:
     way, best = _with_fewest_copies(Fusing(flow, tuning), tuning)
     best = _with_line_buffers(way, best, tuning) if tuning.goal == "speed" else best
-    best = Planned(*with_formulas(best, tuning))
-    plan = with_quicker_steps(best, tuning, lambda: _usual_ceiling(max(portable_needs(best.flow)), tuning))
-    return Planned(*joined_in_place(*with_sliding_histories(*plan)))  # last: no operation may move after it
+    ceiling = partial(_usual_ceiling, tuning=tuning)
+    plan = joined_in_place(*with_sliding_histories(*with_formulas(best, tuning, ceiling)))
+    # Last, or it would take the room that the joins need. It moves no writer of a part of one.
+    return Planned(*with_quicker_steps(plan, tuning, ceiling))
 
 
 def _with_fewest_copies(fusing: Fusing, tuning: Tuning) -> tuple[Way, Planned]:

@@ -22,7 +22,7 @@ from cyclebook.model.window import with_axis
 
 MOST_REPEATS = 8
 LEAST_LOSS = 0.03  # of a call, to be worth the memory for several tiles
-NARROW = 128  # channels, whose scaling takes no more flash than a routine of their own
+NARROW = 16  # channels, whose scaling takes little more flash than code that holds it
 TINY_MACS, SMALL_MACS = 256, 4096  # of a dense layer that may take longer to fetch than to run, or nearly
 SHORT_LOOP = 520  # bytes
 
@@ -46,7 +46,9 @@ def dense(conv: Convolution, channels: Channels, tuning: Tuning, shared: bool) -
         if uniform and conv.out_channels > (NARROW if shared else 1)
         else ()
     )
-    for group in groups[:1] if shared else groups:
+    # Layers that share their weights must agree on the group, and need a register for their own constants.
+    agreed = 6 if 6 in groups and conv.macs > 2 * SMALL_MACS and conv.out_channels >= NARROW else 4
+    for group in (agreed,) if shared else groups:
         if group > 4 and conv.out_channels < 2 * group:
             continue
         tile = _tile(conv, channels, 1, min(group, conv.out_channels), 0)

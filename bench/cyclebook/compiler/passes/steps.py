@@ -76,8 +76,7 @@ def hoisted(flow: Flow, products: list[list[Convolution]], most_steps: int) -> F
                     View([together.output], conv.output, n * conv.output.nbytes, layer=conv.layer)
                 ]
             changes[convs[first]][:0] = rows, together
-    operations = [new for each in flow.operations for new in changes.get(each, [each])]
-    return Flow(operations, flow.inputs, flow.outputs)
+    return flow.spliced(changes)
 
 
 def _on_rows(flow: Flow, convs: list[Convolution], layer: int) -> tuple[View, Convolution]:
