@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cyclebook
-from cyclebook.compiler.dsp.half_lanes import signed_table
+from cyclebook.compiler.dsp.half_curves import signed_table
 from cyclebook.model.operators.curves import SIGMOID_16
 from drawn import Dice
 from networks import NONE, RELU, RELU6, RELU_N1_TO_1, Network

@@ -11,7 +11,7 @@ KNOW_PITCHES = {
     *("add_dsp", "binary_dsp", "lines_dsp", "binary_fpu", "binary_m0", "add_linear", "arithmetic_m0"),
     *("table", "lines", "curves_fpu", "curves_m0", "quantize_fpu", "convert_m0"),
     *("pool_dsp", "pool_m0", "mean_dsp", "mean_m0"),
-    *("binary_halves", "rescale_halves", "curve_halves", "pool_halves", "mean_halves"),
+    *("binary_halves", "rescale_halves", "curve_halves", "pool_halves", "mean_halves", "dequantize_fpu"),
     *("hybrid_in", "hybrid_out"),
     *("softmax", "softmax_int16", "softmax_fpu", "softmax_m0", "softmax_int16_m0", "softmax_halves"),
     *("matmul_dsp", "matmul_tiled", "matmul_fpu", "matmul_halves"),

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from cyclebook.compiler.dsp.dequantize import dequantize
 from cyclebook.compiler.dsp.elementwise import elementwise
 from cyclebook.compiler.dsp.float_lanes import in_lanes
 from cyclebook.compiler.dsp.float_prelu import float_prelu
 from cyclebook.compiler.dsp.float_rows import float_rows
 from cyclebook.compiler.dsp.floats import float_convolution, float_product
-from cyclebook.compiler.dsp.half_lanes import on_halves
+from cyclebook.compiler.dsp.half_choice import on_halves
 from cyclebook.compiler.dsp.half_rows import binary_on_halves
 from cyclebook.compiler.dsp.lines import lines
 from cyclebook.compiler.dsp.product import product_on_dsp
@@ -48,7 +49,7 @@ def variants(operation: Operation, tuning: Tuning, room: int) -> Iterator[list[C
     elif on_fpu:
         call = in_lanes(operation, tuning)
     else:
-        call = on_halves(operation, tuning) or _with_waits(operation, tuning)
+        call = on_halves(operation, tuning) or dequantize(operation, tuning) or _with_waits(operation, tuning)
     if call:
         yield [call]
 

@@ -26,9 +26,9 @@ CB_INLINE void cb_mean_of_channels(const cb_reduce_params *p, const cb_half *inp
 
 CB_INLINE void cb_add_along(const cb_half *input, int32_t *sum, int32_t first, int count)
 {
-    uint32_t words[8];
+    uint32_t words[16];
     cb_load_halves(words, input + first, count);
-    CB_UNROLL(8) for (int n = 0; 2 * n < count; n++)
+    CB_UNROLL(16) for (int n = 0; 2 * n < count; n++)
         *sum = cb_two_products(words[n], 2 * n + 1 < count ? 0x10001 : 1, *sum);
 }
 
@@ -37,7 +37,7 @@ CB_KERNEL void cb_mean_halves(const cb_mean_halves_params *p, const cb_half *inp
     CB_UNROLL(1) for (int32_t outer = 0; outer < p->outer; outer++, input += p->first * CB_FIRST_STEP(p), output += p->middle)
         if (CB_FIRST_STEP(p) == 1) {
             int32_t sum = 0;
-            CB_BY_LANES(p->first, 16, cb_add_along, input, &sum);
+            CB_BY_LANES(p->first, 32, cb_add_along, input, &sum);
             cb_put_mean(p, output, sum);
         } else {
             CB_BY_LANES(p->middle, 4, cb_mean_of_channels, p, input, output);

@@ -16,26 +16,20 @@ CB_INLINE int32_t cb_look_up(const int16_t *table, int32_t x)
     return below[0] + (((below[1] - below[0]) * (x & 127) + 64) >> 7);
 }
 
-/* What to multiply by, and then shift right by, to divide by a sum. */
-CB_INLINE int32_t cb_reciprocal_16(const int16_t *reciprocals, int32_t sum, int32_t *shift)
-{
-    *shift = 31 - __builtin_clz((uint32_t)sum);
-    const int32_t normalised = (int32_t)((((uint32_t)sum << (30 - *shift)) + (1 << 13)) >> 14);
-    return cb_look_up(reciprocals, normalised - (3 << 15));
-}
-
 CB_KERNEL void cb_softmax_int16(const cb_softmax_int16_params *p, const cb_half *input, const int16_t *exponentials,
                                 const int16_t *reciprocals, cb_half *output)
 {
     for (int32_t row = 0; row < p->rows; row++, input += p->in_pitch, output += p->out_pitch) {
-        int32_t largest = INT16_MIN, sum = 0, shift;
+        int32_t largest = INT16_MIN, sum = 0;
         for (int32_t i = 0; i < p->classes; i++)
             largest = cb_max(largest, input[i]);
         for (int32_t i = 0; i < p->classes; i++) {
             const int32_t exponent = cb_rescale(input[i] - largest, p->multiplier, p->shift) + INT16_MAX;
             sum += output[i] = (int16_t)cb_look_up(exponentials, exponent);
         }
-        const int32_t reciprocal = cb_reciprocal_16(reciprocals, sum, &shift);
+        const int32_t shift = 31 - __builtin_clz((uint32_t)sum);
+        const int32_t normalised = (int32_t)((((uint32_t)sum << (30 - shift)) + (1 << 13)) >> 14);
+        const int32_t reciprocal = cb_look_up(reciprocals, normalised - (3 << 15));
         for (int32_t i = 0; i < p->classes; i++)
             output[i] = (int16_t)cb_min((output[i] * reciprocal + (1 << (shift - 1))) >> shift, INT16_MAX);
     }

@@ -8,19 +8,20 @@ from typing import Self
 import numpy as np
 
 from cyclebook.compiler.assembly import OutOfRegisters
-from cyclebook.compiler.dsp.convolution import routine_call
-from cyclebook.compiler.dsp.halves import Half, HalfCode, Line, Shrinking, Unsuited
-from cyclebook.compiler.dsp.rows import FEWEST_VALUES, RowGenerator, Rows
+from cyclebook.compiler.dsp.halves import Half, HalfCode, Line, Shrinking, Unsuited, halves_of
+from cyclebook.compiler.dsp.rows import FEWEST_VALUES, RowGenerator, Rows, call_on_values
 from cyclebook.compiler.dsp.scaling import Saturation, emit_store
 from cyclebook.compiler.tuning import Tuning
-from cyclebook.model.call import Arguments, Call, Routine
-from cyclebook.model.fixed_point import Clamp, split_multiplier
+from cyclebook.model.call import Call, Routine
+from cyclebook.model.fixed_point import Clamp, rescale, split_multiplier
 from cyclebook.model.operators.binary import Arithmetic, Binary
 from cyclebook.model.operators.convert import Convert
+from cyclebook.model.operators.strided import ValueByValue
 from cyclebook.model.operators.unary import Function
 from cyclebook.model.tensor import Tensor
 
 TYPES = "int8", "uint8", "int16"
+MOST_CONSTANTS = 256  # that may take twice the flash
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Formula:
         return cls(kind, tensors[0].dtype.name, zeros, tuple(factors), Saturation.of(tensors[-1], clamp))
 
     @property
+    def finer(self) -> int:
+        """The operand of a sum that has the smaller scale."""
+        return int(self.factors[1] < self.factors[0])
+
+    @property
     def shows_negatives(self) -> bool:
         return self.saturation.low is None or self.saturation.low < self.zeros[-1]
 
@@ -54,8 +60,22 @@ def binary_on_halves(binary: Binary, rows: Rows, tuning: Tuning) -> Call | None:
     formula = Formula.of([*whole.inputs, whole.output], binary.clamp, binary.factors()[1:], binary.kind)
     if not generator or not formula or (rows.size == 1 and generator not in (_Extreme, _Prelu)):
         return None
+    if generator is _Sum and tuning.goal != "size" and (call := _plus_constants(binary, rows, formula, tuning)):
+        return call
     routine = _routine(generator, rows, formula, tuning)
     return routine and rows.call("binary_halves", binary, routine)
+
+
+def _plus_constants(binary: Binary, rows: Rows, formula: Formula, tuning: Tuning) -> Call | None:
+    """Where the operand that needs rounding is one constant row, as a bias is, that is done now."""
+    side, headroom = formula.finer, binary.factors()[0]
+    data = binary.inputs[side].data
+    if data is None or data.size != rows.length or data.size > MOST_CONSTANTS or not rows.along[side]:
+        return None
+    terms = rescale(data.ravel().astype(np.int64) << headroom, formula.factors[side]).astype(np.int32)
+    rows = replace(rows, along=(rows.along[0], 4) if side else (4, rows.along[1]))
+    routine = _routine(_SumWithConstants, rows, formula, tuning)
+    return routine and rows.call("binary_halves", binary, routine).given(**{"ab"[side]: terms})
 
 
 def rescaled_on_halves(operation: Function | Convert, tuning: Tuning) -> Call | None:
@@ -65,20 +85,20 @@ def rescaled_on_halves(operation: Function | Convert, tuning: Tuning) -> Call | 
         (operation.slope, operation.clamp) if isinstance(operation, Function) else (1, output.limits)
     )
     formula = Formula.of([x, output], clamp, [x.scale * each / output.scale for each in (1, slope)])
+    return value_by_value("rescale_halves", _Rescaled if slope == 1 else _Leaky, operation, formula, tuning)
+
+
+def value_by_value(
+    label: str, generator: type["HalfGenerator"], operation: ValueByValue, formula: Formula | None, tuning: Tuning
+) -> Call | None:
     if not formula or operation.count < FEWEST_VALUES:
         return None
-    length, (across, pitch) = operation.target.count, operation.pixel_bytes
-    steps = (x.dtype.itemsize, 0), (across, 0), pitch
-    rows = Rows(operation.count // length, length, output.dtype.itemsize, *steps)
-    if not (routine := _routine(_Rescaled if slope == 1 else _Leaky, rows, formula, tuning)):
-        return None
-    ends = operation.source.of(operation.input), None, operation.target.of(operation.output)
-    arguments: Arguments = dict(zip(("input", "weights", "output"), ends, strict=True))
-    return replace(routine_call("rescale_halves", routine, arguments), leads=operation.leads)
+    routine = _routine(generator, Rows.of_values(operation), formula, tuning)
+    return routine and call_on_values(label, operation, routine)
 
 
 @cache
-def _routine(generator: type["_Generator"], rows: Rows, formula: Formula, tuning: Tuning) -> Routine | None:
+def _routine(generator: type["HalfGenerator"], rows: Rows, formula: Formula, tuning: Tuning) -> Routine | None:
     """More values under way hide more waits, if there are registers for them."""
     for together in (2,) if tuning.goal == "size" else (4, 2):
         try:
@@ -90,9 +110,10 @@ def _routine(generator: type["_Generator"], rows: Rows, formula: Formula, tuning
     return None
 
 
-class _Generator(RowGenerator):
+class HalfGenerator(RowGenerator):
     code: HalfCode
     shift = 0  # that the results still need
+    saturates = True  # or else they are outputs already
 
     def __init__(self, rows: Rows, formula: Formula, tuning: Tuning, together: int) -> None:
         super().__init__(rows, tuning, HalfCode(tuning.core, "r3"))
@@ -110,7 +131,7 @@ class _Generator(RowGenerator):
         code, size = self.code, self.rows.size
         for first in indices[:: self.together]:
             values = self.results(range(first, min(first + self.together, indices.stop)))
-            for value in values:
+            for value in values if self.saturates else ():
                 self.formula.saturation.emit(code, value, self.shift)
             emit_store(code, values, self.output, size * first, size, self.tuning.whole_words)
             code.release(*values)
@@ -122,14 +143,14 @@ class _Generator(RowGenerator):
         """An operand's values, less its zero point."""
         if side in self.held:
             return [Half(self.held[side], "b")] * len(indices)
-        words = {first: self._word(side, first, first + 1 in indices) for first in indices[::2]}
-        return [Half(words[index - n % 2], "bt"[n % 2]) for n, index in enumerate(indices)]
+        if self.size == 2:
+            return self.code.load_halves(self.sources[side], indices)
+        return halves_of([self._widened(side, first, first + 1 in indices) for first in indices[::2]], len(indices))
 
-    def _word(self, side: int, index: int, is_pair: bool) -> str:
+    def _widened(self, side: int, index: int, is_pair: bool) -> str:
         code, dtype = self.code, self.formula.dtype
-        kind = dtype if not is_pair else "int16" if self.size == 1 else "word"
-        word = code.load(self.sources[side], self.size * index, kind=kind)
-        if self.size == 2 or not is_pair:
+        word = code.load(self.sources[side], index, kind="int16" if is_pair else dtype)
+        if not is_pair:
             return code.add(word, word, -self.formula.zeros[side])
         code.emit("pkhbt", word, word, word, shift="lsl #8")
         return code.emit("sxtab16" if dtype == "int8" else "uxtab16", word, self.less_zero(side), word)
@@ -156,7 +177,7 @@ class _Generator(RowGenerator):
         return [Half(words[each.register], each.letter) for each in x]
 
 
-class _Product(_Generator):
+class _Product(HalfGenerator):
     instructions = 7
 
     def prepare(self) -> None:
@@ -169,14 +190,14 @@ class _Product(_Generator):
         return [self.scaling.emit(each) for each in values]
 
 
-class _Sum(_Generator):
+class _Sum(HalfGenerator):
     """Brings both operands to one scale. The factor of the coarser is a half, and needs no rounding."""
 
     instructions = 11
 
     def prepare(self) -> None:
         code, (*factors, last) = self.code, self.formula.factors
-        self.finer = int(factors[1] < factors[0])
+        self.finer = self.formula.finer
         self.quarter, self.shifts = code.kept(1 << 14), [0, 0]
         multiplier, exponent = split_multiplier(factors[self.finer])
         if not multiplier:
@@ -226,10 +247,24 @@ class _Sum(_Generator):
         return [self.scaling.emit(each) for each in self.sums(indices)]
 
 
+class _SumWithConstants(_Sum):
+    instructions = 8
+
+    def prepare(self) -> None:
+        self.finer, self.quarter, self.shifts = self.formula.finer, self.code.kept(1 << 14), [0, 0]
+        self.scaling = Shrinking(self.code, self.formula.factors[2], self.formula.shows_negatives)
+        self.shift = self.scaling.shift
+
+    def terms(self, side: int, indices: range) -> list[str]:
+        if side != self.finer:
+            return super().terms(side, indices)
+        return [self.code.load(self.sources[side], 4 * index) for index in indices]
+
+
 class _SquaredDifference(_Sum):
     def prepare(self) -> None:
         *factors, last = self.formula.factors
-        self.finer, self.lines = int(factors[1] < factors[0]), [Line(self.code, each) for each in factors]
+        self.finer, self.lines = self.formula.finer, [Line(self.code, each) for each in factors]
         self.scaling = Shrinking(self.code, last, shows_negatives=False)
         self.shifts, self.shift = [line.shift for line in self.lines], self.scaling.shift
 
@@ -240,7 +275,7 @@ class _SquaredDifference(_Sum):
         return [self.scaling.emit(self.code.emit("mul", each, each, each)) for each in self.sums(indices)]
 
 
-class _Extreme(_Generator):
+class _Extreme(HalfGenerator):
     """A word at a time."""
 
     instructions = 3
@@ -270,8 +305,8 @@ class _Extreme(_Generator):
             position += size
 
 
-class _Rescaled(_Generator):
-    instructions = 5
+class _Rescaled(HalfGenerator):
+    instructions, operands = 5, 1
 
     def prepare(self) -> None:
         signs = "+-" if self.formula.shows_negatives else "+"
@@ -279,10 +314,6 @@ class _Rescaled(_Generator):
         self.shift = self.line.shift
         if self.size == 1:
             self.less_zero(0)
-
-    def term(self, side: int, index: int) -> str:
-        """There is no second operand."""
-        return "r1"
 
     def results(self, indices: range) -> list[str]:
         return [self.line.emit(*each) for each in self.code.spend(self.halves(0, indices))]
@@ -309,7 +340,7 @@ class _Leaky(_Rescaled):
         return values
 
 
-class _Prelu(_Generator):
+class _Prelu(HalfGenerator):
     """The same, where the negative part is multiplied by the second operand."""
 
     instructions = 12
@@ -336,7 +367,7 @@ class _Prelu(_Generator):
         return values
 
 
-_GENERATORS: dict[Arithmetic, type[_Generator]] = {
+_GENERATORS: dict[Arithmetic, type[HalfGenerator]] = {
     **dict.fromkeys((Arithmetic.ADD, Arithmetic.SUB), _Sum),
     **dict.fromkeys((Arithmetic.MINIMUM, Arithmetic.MAXIMUM), _Extreme),
     Arithmetic.MUL: _Product,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cyclebook.board.schema import Core
-from cyclebook.compiler.assembly import FLAGS, Code
+from cyclebook.compiler.assembly import FLAGS, Code, Pointer
 from cyclebook.compiler.schedule import Instruction, Unit
 from cyclebook.model.fixed_point import split_multiplier
 
@@ -20,6 +20,10 @@ class Half(NamedTuple):
     letter: str  # "b" for the bottom half and "t" for the top, as in the mnemonics
 
 
+def halves_of(words: list[str], count: int) -> list[Half]:
+    return [Half(words[n // 2], "bt"[n % 2]) for n in range(count)]
+
+
 class HalfCode(Code):
     def __init__(self, core: Core, *unused_arguments: str) -> None:
         super().__init__(core, *unused_arguments)
@@ -30,6 +34,17 @@ class HalfCode(Code):
         if value not in self._kept:
             self._kept[value] = self.constant(value)
         return self._kept[value]
+
+    def load_halves(self, pointer: Pointer, indices: range) -> list[Half]:
+        """An odd last value has a register to itself."""
+        words = [self.load(pointer, 2 * n, kind="word" if n + 1 in indices else "int16") for n in indices[::2]]
+        return halves_of(words, len(indices))
+
+    def look_up(self, table: str, index: str) -> str:
+        """Replaces an index with that half of a table and the next."""
+        text = f"ldr     {index}, [{table}, {index}, lsl #1]"
+        self._block.append(Instruction(text, Unit.LOAD, (index,), (table, index), from_flash=True))
+        return index
 
     def spend(self, halves: list[Half]) -> Iterator[tuple[str, Half]]:
         """Each half with a register for its result: its own, if it is the last to need that."""
