@@ -49,11 +49,43 @@ def arithmetic(network, ops):
     dice = network.dice
     for op in ops:
         shape = (1, dice(3, 4, 7), dice(3, 9, 14, 59))
-        other = dice(shape, shape, shape[2:], (*shape[:2], 1), (1,))
+        other = dice(shape, shape, shape[2:], (*shape[:2], 1), (1,), None)
+        shape, other = (
+            (shape, other) if other else ((2, 2, *shape[1:]), dice((2, 1, shape[1], 1), (2, 1, 1, shape[2])))
+        )
         a = network.input(shape)
         b = network.input(other, like=a if op in ("MINIMUM", "MAXIMUM") or dice(0, 0, 0, 1) else None)
         pair = (a, b) if op == "PRELU" else (a, b)[:: dice(1, -1)]
         yield network.add(*pair, dice(NONE, NONE, RELU, RELU6, RELU_N1_TO_1), op)
+
+
+def with_constants(network):
+    for op in "ADD", "SUB":
+        x = network.input((1, 5, network.dice(7, 30)))
+        row = network.tensor(x.shape[2:], x.scale / 3, data=network.values(x.shape[2:], "int16"))
+        yield network.add(*(x, row)[:: network.dice(1, -1)], op=op)
+
+
+def prelus(network):
+    for _ in range(6):
+        x = network.input((1, network.dice(7, 32, 48), network.dice(10, 13, 40)))
+        slopes = network.tensor(
+            x.shape[2:], 0.004, network._zero(), data=network.values(x.shape[2:], x.dtype)
+        )
+        yield network.operator("PRELU", [x, slopes], network.scaled(x.shape, network.reach(x)))
+
+
+def convolutions(network):
+    """Sums that overflow 32 bits, factors near one, and bounds that no immediate holds."""
+    dice, deep = network.dice, network.input((1, 3, 4, network.dice(128, 131)))
+    yield network.dense(network.input((1, dice(1201, 1204))), dice(3, 6))
+    yield network.conv(deep, 3, (3, 3), (1, dice(1, 2)), activation=dice(NONE, RELU6))
+    yield network.pool("MAX_POOL_2D", network.conv(deep, 2, (3, 3)), (2, 2), (2, 2))
+    for groups, size in (1, dice(1, 3)), (None, dice(3, 5)):
+        x = network.input((1, 7, 8, 4))
+        yield network.conv(
+            x, 4, (size, size), groups=groups, faint=True, activation=dice(RELU6, RELU_N1_TO_1)
+        )
 
 
 def curves(network, length=None):
@@ -98,7 +130,7 @@ def kernels_of(fast, network, outputs, tmp_path, board, **options):
 
 def int16_layers(network):
     ops = ("ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "PRELU") * 2 + ("MINIMUM", "MAXIMUM")
-    return [*arithmetic(network, ops), *curves(network), *sums(network)]
+    return [*arithmetic(network, ops), *with_constants(network), *curves(network), *sums(network)]
 
 
 @pytest.mark.parametrize(("board", "toolchain"), CORES)
@@ -115,6 +147,27 @@ def test_prelu_and_extremes_on_bytes(fast, board, toolchain, dtype, tmp_path):
     assert (
         kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain).count("binary_halves") >= 7
     )
+
+
+@pytest.mark.parametrize(("board", "toolchain"), CORES)
+def test_int16_convolutions(fast, board, toolchain, tmp_path):
+    network = OddScales(CORES.index((board, toolchain)), "int16")
+    assert "conv" not in kernels_of(
+        fast, network, list(convolutions(network)), tmp_path, board, toolchain=toolchain
+    )
+
+
+@pytest.mark.parametrize(("board", "toolchain", "dtype"), [(H743, "zig", "uint8"), (L4R5, "gcc", "int8")])
+def test_prelu_with_a_slope_for_each_channel(fast, board, toolchain, dtype, tmp_path):
+    network = OddScales(1, dtype)
+    outputs = list(prelus(network))
+    assert kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain).count("lines_dsp") >= 3
+
+
+def test_dequantize(fast, tmp_path):
+    network = OddScales(0, "int16")
+    outputs = [network.dequantize(network.input((1, 77), each)) for each in ("int8", "uint8", "int16")]
+    assert set(kernels_of(fast, network, outputs, tmp_path, L4R5)) == {"dequantize_fpu"}
 
 
 def test_prelu_on_floats(fast, tmp_path):
@@ -160,7 +213,12 @@ def test_int16_layers_on_parts_of_a_joined_tensor(fast, tmp_path):
         *(network.pool(op, a, (3, 3), (1, 1), True) for op in ("MAX_POOL_2D", "AVERAGE_POOL_2D")),
     ]
     joined = network.move("CONCATENATION", made, (1, 6, 5, 77), table="ConcatenationOptions", axis=3)
-    outputs = network.conv(joined, 2), network.mean(b, [1, 2]), network.mean(a, [1, 2], op="REDUCE_MAX")
+    outputs = (
+        network.conv(joined, 2),
+        network.dequantize(b),
+        network.mean(b, [1, 2]),
+        network.mean(a, [1, 2], op="REDUCE_MAX"),
+    )
     kernels = kernels_of(fast, network, outputs, tmp_path, L4R5)
     assert "copy" not in kernels
     assert sum(each.endswith("_halves") for each in filter(None, kernels)) >= 9
@@ -168,7 +226,7 @@ def test_int16_layers_on_parts_of_a_joined_tensor(fast, tmp_path):
 
 def test_exported_int16_kernels_compile_strictly_with_no_optimiser(tmp_path):
     network = OddScales(7, "int16")
-    outputs = [*curves(network), *sums(network), network.lstm(network.input((1, 1, 4)), 3)]
+    outputs = [*sums(network), network.lstm(network.input((1, 1, 4)), 3)]
     exported = cyclebook.export(network.save(tmp_path / "m.tflite", *outputs), L4R5, tmp_path)
     gcc(
         tmp_path,

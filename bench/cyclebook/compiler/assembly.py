@@ -102,6 +102,13 @@ class Code:
         )
         return target
 
+    def long(self, mnemonic: str, low: str, high: str, a: str, b: str) -> None:
+        """A multiply that gives 64 bits, or adds to them."""
+        reads = (a, b, low, high) if "mlal" in mnemonic else (a, b)
+        self._block.append(
+            Instruction(f"{mnemonic:7} {low}, {high}, {a}, {b}", Unit.MULTIPLY, (low, high), reads)
+        )
+
     def constant(self, value: int) -> str:
         register, high = self.emit("movw", self.take(), value & 0xFFFF), value >> 16 & 0xFFFF
         return self.emit("movt", register, high) if high else register
@@ -110,6 +117,12 @@ class Code:
         """Sets a register to `bound` if it compares so. The three instructions must stay together."""
         text = f"cmp     {register}, #{bound}\nit      {condition}\nmov{condition}   {register}, #{bound}"
         self._block.append(Instruction(text, Unit.ALU, (register, FLAGS), (register,)))
+
+    def bent_line(self, x: str, bend: int, above: list[str], below: list[str]) -> None:
+        """Multiplies and adds by one pair from the `bend` up, and by another below. The four must stay together."""
+        lines = (f"mla{when}   {x}, {x}, {', '.join(pair)}" for when, pair in (("ge", above), ("lt", below)))
+        text = "\n".join((f"cmp     {x}, #{bend}", "ite     ge", *lines))
+        self._block.append(Instruction(text, Unit.MULTIPLY, (x, FLAGS), (x, *above, *below)))
 
     def raise_to(self, register: str, other: str) -> None:
         """Leaves the larger of the two in the first."""

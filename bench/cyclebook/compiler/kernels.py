@@ -10,7 +10,7 @@ from cyclebook.compiler import m0, planes, trees, tuned
 from cyclebook.compiler.bands import Banded
 from cyclebook.compiler.dsp import convolution, depthwise, sliding, winograd
 from cyclebook.compiler.dsp.hybrid import hybrid
-from cyclebook.compiler.dsp.scaling import Channels
+from cyclebook.compiler.dsp.scaling import Channels, Form
 from cyclebook.compiler.pitches import can_serve
 from cyclebook.compiler.tuning import FETCH_CYCLES, Tuning
 from cyclebook.model.call import Call, Routine
@@ -94,6 +94,9 @@ def first_cycles(calls: list[Call], tuning: Tuning) -> int:
 
 def _on_dsp(conv: Convolution, tuning: Tuning, room: int, shared: bool = False) -> Iterator[list[Call]]:
     if not (channels := Channels.of(conv)):
+        return
+    if channels.scaling.form == Form.WIDE:
+        yield from convolution.convolution(conv, channels, tuning, room)
         return
     if conv.is_one_vector and conv.input.dtype == np.int8:
         yield from convolution.dense(conv, channels, tuning, shared)

@@ -13,7 +13,7 @@ from cyclebook.compiler.dsp.float_rows import float_rows
 from cyclebook.compiler.dsp.floats import float_convolution, float_product
 from cyclebook.compiler.dsp.half_choice import on_halves
 from cyclebook.compiler.dsp.half_rows import binary_on_halves
-from cyclebook.compiler.dsp.lines import lines
+from cyclebook.compiler.dsp.lines import bent_lines, lines
 from cyclebook.compiler.dsp.product import product_on_dsp
 from cyclebook.compiler.dsp.rows import Rows
 from cyclebook.compiler.linear_add import linear_add
@@ -61,7 +61,7 @@ def _by_rows(binary: Binary, tuning: Tuning) -> Call | None:
         return (
             float_rows(binary, rows, tuning) or float_prelu(binary, rows, tuning) if tuning.uses_fpu else None
         )
-    if (call := binary_on_halves(binary, rows, tuning)) or rows.size > 1:
+    if (call := bent_lines(binary, rows, tuning) or binary_on_halves(binary, rows, tuning)) or rows.size > 1:
         return call
     return (
         linear_add(binary, rows, tuning) or lines(binary, rows, tuning) or elementwise(binary, rows, tuning)

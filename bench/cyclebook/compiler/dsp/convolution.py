@@ -66,12 +66,12 @@ def convolution(conv: Convolution, channels: Channels, tuning: Tuning, room: int
     channels = replace(as_signed(conv, channels), weights=_as_gathered(conv, channels.weights))
     pixels, window_bytes = conv.batches * conv.window.out_pixels, 8 * -(-channels.weights.shape[1] // 4)
     most = max(room // window_bytes, 1 if tuning.goal == "memory" else 2 if window_bytes > 2048 else 4)
-    widest = max(min(pixels, most, 4) // conv.pool_taps, 1) * conv.pool_taps
+    is_wide = channels.scaling.form == Form.WIDE  # the registers hold only four such sums
+    widest = max(min(pixels, most, 2 if is_wide else 4) // conv.pool_taps, 1) * conv.pool_taps
     by_threes = widest == 4 and pixels % 4 and pixels % 3 == 0 and conv.pool_taps == 1
     for pitch in [widest, 3] if by_threes else [widest]:
-        tile = _tile(
-            conv, channels, pitch, min({1: 4, 2: 3}.get(pitch, 2), conv.out_channels // conv.groups), pitch
-        )
+        group = 4 // pitch if is_wide else {1: 4, 2: 3}.get(pitch, 2)
+        tile = _tile(conv, channels, pitch, min(group, conv.out_channels // conv.groups), pitch)
         # Where all the weights overflow the cache but one group's do not, visit each group for several tiles.
         all_bytes = tile.group_bytes * tile.out_channels // tile.channels
         overflows = all_bytes * 2 > tuning.cached_bytes and tuning.miss_wait > tuning.hit_wait

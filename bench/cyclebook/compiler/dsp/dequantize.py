@@ -33,7 +33,9 @@ def _routine(rows: Rows, dtype: str, zero: int, scale: float, tuning: Tuning) ->
 class _Code(FloatCode):
     def to_fpu(self, register: str) -> str:
         target = self.take_float()
-        self._block.append(Instruction(f"vmov    {target}, {register}", Unit.ALU, (target,), (register,), floating=True))
+        self._block.append(
+            Instruction(f"vmov    {target}, {register}", Unit.ALU, (target,), (register,), floating=True)
+        )
         self.release(register)
         return target
 

@@ -56,7 +56,9 @@ class LookUp:
                 code.emit("ubfx", x, x, 0, bits)
                 # The weights of the two entries are the halves of 65535 x + 2^bits.
                 if self.constants:
-                    code.emit("smlad", x, both, code.emit("mla", x, x, *self.constants[:2]), self.constants[2])
+                    code.emit(
+                        "smlad", x, both, code.emit("mla", x, x, *self.constants[:2]), self.constants[2]
+                    )
                 else:
                     code.emit("add", x, code.emit("rsb", x, x, x, shift="lsl #16"), 1 << bits)
                     code.emit("add", x, code.emit("smuad", x, both, x), self.start)
@@ -75,7 +77,9 @@ class Squashing:
 
     def emit(self, table: str, halves: list[Half]) -> list[str]:
         code, multiply = self.code, "smla" if self.shift else "smul"
-        values = [code.emit(f"{multiply}{x.letter}b", to, x.register, *self.factor) for to, x in code.spend(halves)]
+        values = [
+            code.emit(f"{multiply}{x.letter}b", to, x.register, *self.factor) for to, x in code.spend(halves)
+        ]
         for x in values if self.shift or not self.is_within else ():
             code.emit("ssat", x, self.range_bits, x, shift=f"asr #{self.shift}" if self.shift else "")
         self.look_up.emit(table, values)

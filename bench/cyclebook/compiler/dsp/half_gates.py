@@ -35,12 +35,16 @@ def gates_on_halves(gates: Gates, tuning: Tuning) -> Call | None:
     cell_factor, zero = ((multiplier, shift), output.zero_point) if gates.gives_hidden else (None, 0)
     factor = UNIT_SCALE * UNIT_SCALE / output.scale
     try:
-        routine = _routine(_Cell(batches, units, cell_factor, factor, zero, saturation, output.dtype.itemsize), tuning)
+        routine = _routine(
+            _Cell(batches, units, cell_factor, factor, zero, saturation, output.dtype.itemsize), tuning
+        )
     except Unsuited:
         return None
     # A gate's sum stops short of where the logistic function's table differs from this one.
     arguments = call.given(sigmoid=signed_table(is_tanh=True), routine=routine).arguments
-    return Call("lstm_halves", {}, arguments, routine.instructions, cycles=routine.cycles, scheduled=routine.cycles)
+    return Call(
+        "lstm_halves", {}, arguments, routine.instructions, cycles=routine.cycles, scheduled=routine.cycles
+    )
 
 
 @cache
@@ -62,7 +66,11 @@ class _Generator:
         code, units = self.code, self.cell.units
 
         def strides(count: int, gates: int) -> dict[Pointer, int]:
-            return {self.output: count * self.cell.size, self.state: 2 * count, **dict.fromkeys(self.sums, 2 * gates)}
+            return {
+                self.output: count * self.cell.size,
+                self.state: 2 * count,
+                **dict.fromkeys(self.sums, 2 * gates),
+            }
 
         with code.loop(self.cell.batches, strides(units, 4 * units)):
             if units > 1:
@@ -82,7 +90,9 @@ class _Generator:
 
     def _hidden(self, indices: range) -> list[str]:
         code = self.code
-        values = self._gated(self.tanh.emit(self.table, code.load_halves(self.state, indices)), OUTPUT, indices)
+        values = self._gated(
+            self.tanh.emit(self.table, code.load_halves(self.state, indices)), OUTPUT, indices
+        )
         return [code.add(x, code.emit("asr", x, x, self.scaling.shift), self.cell.zero) for x in values]
 
     def _next_cell(self, indices: range) -> list[str]:
@@ -93,7 +103,9 @@ class _Generator:
         gates, state = self._gate(FORGET, indices), code.load_halves(self.state, indices)
         for x, kept, old in zip(values, gates, state, strict=True):
             # A factor of 2^-15 is rounded twice: after one bit, and then away from zero.
-            code.emit("asr", kept, code.add(kept, code.emit(f"smulb{old.letter}", kept, kept, old.register), 1), 1)
+            code.emit(
+                "asr", kept, code.add(kept, code.emit(f"smulb{old.letter}", kept, kept, old.register), 1), 1
+            )
             code.emit("add", kept, code.emit("add", kept, kept, kept, shift="asr #31"), 1 << 13)
             code.emit("add", x, x, kept, shift="asr #14")
         code.release(*gates, state[0].register)
@@ -108,7 +120,9 @@ class _Generator:
 
     def _gate(self, gate: int, indices: range) -> list[str]:
         code, first = self.code, gate * self.cell.units
-        a, b = (code.load_halves(each, range(first + indices.start, first + indices.stop)) for each in self.sums)
+        a, b = (
+            code.load_halves(each, range(first + indices.start, first + indices.stop)) for each in self.sums
+        )
         code.emit("qadd16", a[0].register, a[0].register, b[0].register)
         code.release(b[0].register)
         return (self.tanh if gate == CELL else self.logistic).emit(self.table, a)

@@ -2,11 +2,13 @@
 
 from functools import cache
 
-from cyclebook.compiler.assembly import INSTRUCTION_BYTES, Pointer
-from cyclebook.compiler.dsp.halves import HalfCode
+import numpy as np
+
+from cyclebook.compiler.assembly import INSTRUCTION_BYTES, Code, Pointer
+from cyclebook.compiler.dsp.scaling import emit_top_word, for_the_top_word, shortened
 from cyclebook.compiler.tuning import SMALLEST_LOOP, Tuning
 from cyclebook.model.call import Arguments, Call, Routine, Scratch
-from cyclebook.model.fixed_point import split_multiplier
+from cyclebook.model.fixed_point import split_multipliers
 from cyclebook.model.operators.matmul import MatrixProduct
 
 STEP_INSTRUCTIONS, OTHER_INSTRUCTIONS = 8, 40  # of a whole tile
@@ -17,13 +19,12 @@ Pitches = tuple[
 
 
 def product_on_halves(product: MatrixProduct, tuning: Tuning) -> Call | None:
-    (call,), (multiplier, exponent) = product.lower(), split_multiplier(product.factor)
+    (call,), (multipliers, shifts) = product.lower(), split_multipliers(np.array([product.factor]))
     rows, columns, depth, apart = (int(call.params[key]) for key in ("rows", "columns", "depth", "b_along"))
-    # As cb_rescale_wide has them, but such that the top word of the product is all that counts.
-    multiplier, shift = min(multiplier + (1 << 15) >> 16, 0x7FFF), 14 - exponent
-    if product.turn_a or not 16 <= shift <= 62 or depth * product.factor >= 0.5:
+    if product.turn_a or shifts[0] > -2 or depth * product.factor >= 0.5:
         return None
-    scaling = multiplier << max(32 - shift, 0), max(shift - 32, 0)
+    multipliers, shifts = for_the_top_word(shortened(multipliers), shifts)
+    scaling = int(multipliers[0]), int(shifts[0])
     a_row, b_column, out_row = (int(call.params[key]) for key in ("a_row", "b_column", "out_row"))
     pitches = 2 * a_row, 2 * (depth if apart > 1 else b_column), 2 * out_row
     pairs, last = (
@@ -55,7 +56,7 @@ class _Generator:
         self.width, self.depth, self.scaling = width, depth, scaling
         self.a_row, self.b_column, self.pitch = pitches
         self.code, self.a, self.b, self.output = (
-            HalfCode(tuning.core, "r3"),
+            Code(tuning.core, "r3"),
             *map(Pointer, ("r0", "r1", "r2")),
         )
         room = min(tuning.code_bytes, SMALLEST_LOOP) // INSTRUCTION_BYTES - OTHER_INSTRUCTIONS
@@ -83,11 +84,10 @@ class _Generator:
             self._step(rows, sums, first)
         multiplier, shift = code.constant(self.scaling[0]), self.scaling[1]
         for (row, n), (low, high) in sums.items():
-            code.long("umull", low, carry := code.take(), low, multiplier)
-            code.emit("add", high, code.emit("mla", high, high, multiplier, carry), 1 << shift)
-            code.emit("ssat", high, 16, high, shift=f"asr #{shift + 1}")
-            code.store(high, self.output, row * self.pitch + 2 * n, 2)
-            code.release(low, high, carry)
+            code.emit("add", low, emit_top_word(code, low, high, multiplier), 1 << shift)
+            code.emit("ssat", low, 16, low, shift=f"asr #{shift + 1}")
+            code.store(low, self.output, row * self.pitch + 2 * n, 2)
+            code.release(low, high)
         code.release(multiplier)
 
     def _step(self, rows: range, sums: dict[tuple[int, int], tuple[str, str]], first: int) -> None:

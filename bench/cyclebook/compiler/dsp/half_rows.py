@@ -60,7 +60,11 @@ def binary_on_halves(binary: Binary, rows: Rows, tuning: Tuning) -> Call | None:
     formula = Formula.of([*whole.inputs, whole.output], binary.clamp, binary.factors()[1:], binary.kind)
     if not generator or not formula or (rows.size == 1 and generator not in (_Extreme, _Prelu)):
         return None
-    if generator is _Sum and tuning.goal != "size" and (call := _plus_constants(binary, rows, formula, tuning)):
+    if (
+        generator is _Sum
+        and tuning.goal != "size"
+        and (call := _plus_constants(binary, rows, formula, tuning))
+    ):
         return call
     routine = _routine(generator, rows, formula, tuning)
     return routine and rows.call("binary_halves", binary, routine)
@@ -89,7 +93,11 @@ def rescaled_on_halves(operation: Function | Convert, tuning: Tuning) -> Call | 
 
 
 def value_by_value(
-    label: str, generator: type["HalfGenerator"], operation: ValueByValue, formula: Formula | None, tuning: Tuning
+    label: str,
+    generator: type["HalfGenerator"],
+    operation: ValueByValue,
+    formula: Formula | None,
+    tuning: Tuning,
 ) -> Call | None:
     if not formula or operation.count < FEWEST_VALUES:
         return None
@@ -98,7 +106,9 @@ def value_by_value(
 
 
 @cache
-def _routine(generator: type["HalfGenerator"], rows: Rows, formula: Formula, tuning: Tuning) -> Routine | None:
+def _routine(
+    generator: type["HalfGenerator"], rows: Rows, formula: Formula, tuning: Tuning
+) -> Routine | None:
     """More values under way hide more waits, if there are registers for them."""
     for together in (2,) if tuning.goal == "size" else (4, 2):
         try:
@@ -145,7 +155,9 @@ class HalfGenerator(RowGenerator):
             return [Half(self.held[side], "b")] * len(indices)
         if self.size == 2:
             return self.code.load_halves(self.sources[side], indices)
-        return halves_of([self._widened(side, first, first + 1 in indices) for first in indices[::2]], len(indices))
+        return halves_of(
+            [self._widened(side, first, first + 1 in indices) for first in indices[::2]], len(indices)
+        )
 
     def _widened(self, side: int, index: int, is_pair: bool) -> str:
         code, dtype = self.code, self.formula.dtype

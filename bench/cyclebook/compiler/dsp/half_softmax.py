@@ -29,13 +29,17 @@ def softmax_on_halves(softmax: Softmax, tuning: Tuning) -> Call | None:
     pitches = 2 * int(portable.params["in_pitch"]), 2 * int(portable.params["out_pitch"])
     routine = _routine(softmax.rows, softmax.classes, pitches, multiplier, exponent, tuning)
     arguments: Arguments = {role: portable.arguments.get(role) for role in ("input", "weights", "output")}
-    call = routine_call("softmax_halves", routine, {**arguments, "constants": portable.arguments["reciprocals"]})
+    call = routine_call(
+        "softmax_halves", routine, {**arguments, "constants": portable.arguments["reciprocals"]}
+    )
     call = with_table(call, np.asarray(portable.arguments["exponentials"]), count, tuning)
     return replace(call, leads=portable.leads)
 
 
 @cache
-def _routine(rows: int, classes: int, pitches: Pair, multiplier: int, exponent: int, tuning: Tuning) -> Routine:
+def _routine(
+    rows: int, classes: int, pitches: Pair, multiplier: int, exponent: int, tuning: Tuning
+) -> Routine:
     return _Generator(classes, multiplier, exponent, tuning).generate(rows, pitches)
 
 
@@ -43,12 +47,20 @@ class _Generator:
     def __init__(self, classes: int, multiplier: int, exponent: int, tuning: Tuning) -> None:
         self.classes, self.tuning, self.code = classes, tuning, HalfCode(tuning.core)
         code, self.input, self.output = self.code, Pointer("r0", in_order=True), Pointer("r2")
-        self.exponentials, self.reciprocals = code.add("r1", "r1", MIDDLE), code.spill(code.add("r3", "r3", MIDDLE))
+        self.exponentials, self.reciprocals = (
+            code.add("r1", "r1", MIDDLE),
+            code.spill(code.add("r3", "r3", MIDDLE)),
+        )
         # SMMLAR takes twice the distance from the largest value, and adds the table's end and the second rounding.
         self.lift, self.shift = max(exponent, 0) + 1, max(-exponent, 0)
-        if self.lift == 16:  # which would overflow. Only the largest factor has it, whose multiplier is a half
+        if (
+            self.lift == 16
+        ):  # which would overflow. Only the largest factor has it, whose multiplier is a half
             self.lift, multiplier = 15, 2 * multiplier
-        self.factor = code.kept(-multiplier), code.kept((32767 << self.shift) + max((1 << self.shift >> 1) - 1, 0))
+        self.factor = (
+            code.kept(-multiplier),
+            code.kept((32767 << self.shift) + max((1 << self.shift >> 1) - 1, 0)),
+        )
         self.look_up = LookUp(code, 7, 64, is_frugal=False)
         self.largest, self.sum = code.take(), code.take()
 
@@ -90,7 +102,9 @@ class _Generator:
         code = self.code
         values = [code.load(self.input, 2 * index, kind="int16") for index in indices]
         for x in values:
-            code.emit("smmlar", x, code.emit("sub", x, self.largest, x, shift=f"lsl #{self.lift}"), *self.factor)
+            code.emit(
+                "smmlar", x, code.emit("sub", x, self.largest, x, shift=f"lsl #{self.lift}"), *self.factor
+            )
             code.emit("ssat", x, 16, x, shift=f"asr #{self.shift}" if self.shift else "")
         self.look_up.emit(self.exponentials, values)
         for x in values:

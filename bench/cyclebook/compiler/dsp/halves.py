@@ -37,7 +37,9 @@ class HalfCode(Code):
 
     def load_halves(self, pointer: Pointer, indices: range) -> list[Half]:
         """An odd last value has a register to itself."""
-        words = [self.load(pointer, 2 * n, kind="word" if n + 1 in indices else "int16") for n in indices[::2]]
+        words = [
+            self.load(pointer, 2 * n, kind="word" if n + 1 in indices else "int16") for n in indices[::2]
+        ]
         return halves_of(words, len(indices))
 
     def look_up(self, table: str, index: str) -> str:
@@ -61,13 +63,6 @@ class HalfCode(Code):
         self._block.append(Instruction(text, Unit.SIMD, (target, spare, FLAGS), compared))
         self.release(spare)
         return target
-
-    def long(self, mnemonic: str, low: str, high: str, a: str, b: str) -> None:
-        """A multiply that gives 64 bits, or adds to them."""
-        reads = (a, b, low, high) if "mlal" in mnemonic else (a, b)
-        self._block.append(
-            Instruction(f"{mnemonic:7} {low}, {high}, {a}, {b}", Unit.MULTIPLY, (low, high), reads)
-        )
 
 
 class Line:

@@ -19,10 +19,12 @@ import numpy as np
 from cyclebook.compiler.assembly import INSTRUCTION_BYTES, Code, Pointer, unrolling
 from cyclebook.compiler.dsp.scaling import (
     Channels,
+    Form,
     Scaling,
     emit_largest,
     emit_scaling,
     emit_store,
+    emit_wide_scaling,
     from_stream,
     held_in,
 )
@@ -130,6 +132,9 @@ class _Generator:
         # Set before the loop, they let the steps of a recurrent layer share it.
         self.common = [code.spill(code.constant(value)) for value in tile.common if tile.apart]
         self.sums = [[code.take() for _ in range(tile.channels)] for _ in range(tile.pixels)]
+        self.highs = {
+            low: code.take() for sums in self.sums for low in sums if tile.scaling.form == Form.WIDE
+        }
 
     def generate(self) -> Routine:
         tile = self.tile
@@ -161,6 +166,8 @@ class _Generator:
         with self._constants(start, 4 * channels) as (stream, first):
             for channel in range(channels):
                 code.load(stream, first + 4 * channel, self.sums[-1][channel])
+        for high in self.highs.values():
+            code.emit("movw", high, 0)
         weights, weight_bytes = start + 4 * channels * (not tile.apart), channels * tile.weight_bytes
         head, trips, unroll = self._unrolling()
         for step in range(head):
@@ -177,9 +184,14 @@ class _Generator:
         common = [*map(code.restore, self.common)] or [code.constant(value) for value in tile.common]
         with self._constants(weights + tile.steps * weight_bytes, each * channels) as (stream, first):
             for channel in range(channels):
-                kept = emit_largest(code, [sums[channel] for sums in self.sums], tile.pooled)
+                totals = [sums[channel] for sums in self.sums]
                 lend = held_in(common) if common else from_stream(code, stream, first + each * channel)
-                emit_scaling(code, kept, lend, tile.scaling)
+                if self.highs:
+                    emit_wide_scaling(
+                        code, {low: self.highs[low] for low in totals}, lend, tile.scaling, tile.pooled
+                    )
+                else:
+                    emit_scaling(code, emit_largest(code, totals, tile.pooled), lend, tile.scaling)
         code.release(*common)
         output = Pointer(code.restore(self.output))
         for pixel, sums in enumerate(self.sums[:: tile.pooled]):
@@ -223,7 +235,7 @@ class _Generator:
                 weights = None
                 for half in range(halves):
                     weights = self._weights(position + size * channel, half, weights)
-                    code.emit("smlad", total, values[half], weights, total)
+                    self._add_products(total, values[half], weights, total)
                 code.release(weights or "")
             code.release(*values)
             return
@@ -237,10 +249,16 @@ class _Generator:
                     self.inputs, step * self.tile.step_bytes + 4 * (half * self.tile.pitch + pixel)
                 )
                 for total, weights, bias in zip(sums, column, self.sums[-1], strict=False):
-                    code.emit("smlad", total, inputs, weights, total if step or half else bias)
+                    self._add_products(total, inputs, weights, total if step or half else bias)
                 code.release(inputs)
             held = [*column]
         code.release(*column)
+
+    def _add_products(self, total: str, inputs: str, weights: str, start: str) -> None:
+        if self.highs:
+            self.code.long("smlald", self.code.add(total, start, 0), self.highs[total], inputs, weights)
+        else:
+            self.code.emit("smlad", total, inputs, weights, start)
 
     def _weights(self, position: int, half: int, register: str | None) -> str:
         """The weights for one half of a step, in the register that held those for the other."""

@@ -27,7 +27,9 @@ class Rows:
     across: Pair  # and from one row to the next
     pitch: int  # the output's bytes from one row to the next
     height: int = 1  # rows that are done together, a column at a time
-    around: tuple[tuple[int, ...], ...] = ()  # further loops, outermost first: a count and three steps in bytes
+    around: tuple[
+        tuple[int, ...], ...
+    ] = ()  # further loops, outermost first: a count and three steps in bytes
 
     @classmethod
     def of(cls, binary: Binary) -> Self | None:

@@ -39,6 +39,7 @@ class Form(Enum):
     TWO_ROUNDINGS = auto()
     MAGNIFYING = auto()  # the same, where some multiplier is a half or more and needs a left shift
     ONE_ROUNDING = auto()  # as for int16 layers
+    WIDE = auto()  # the same, on sums of 64 bits
     SUMS = auto()  # none: the sums are the output
     SUMS_WITH_GAIN = auto()
 
@@ -93,7 +94,8 @@ class Scaling:
         """Constants for each channel."""
         if self.type == Type.INT32:
             return 0
-        return 3 if self.form == Form.NUDGED or (self.form == Form.MERGED and self.shift is None) else 2
+        has_own_shift = self.form == Form.MERGED and self.shift is None
+        return 3 if self.form in (Form.NUDGED, Form.WIDE) or has_own_shift else 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,18 +124,35 @@ class Channels:
         bias = sums.bias - conv.input.zero_point * sums.weights.sum(axis=1)
         scaling = Scaling(Form.TWO_ROUNDINGS, saturation, zero, conv.clamp[0] < zero)
         if conv.weights.bias.dtype == np.int64:
-            if (reach >= 1 << 31).any() or (shifts > -2).any():
-                return None
-            constants = [np.minimum((multipliers + (1 << 15)) >> 16, 0x7FFF) << 16, -shifts - 2]
-            return cls(
-                sums.weights, bias, np.stack(constants, axis=1), replace(scaling, form=Form.ONE_ROUNDING)
-            )
+            return cls._rounded_once(sums, bias, scaling)
         small = reach.max() < 1 << 23 and abs(sums.weights).max() < 128 and conv.input.dtype.itemsize == 1
         if small and ((shifts >= -LONGEST_MERGED_SHIFT) & (shifts < 0)).all():
             return cls._merged(sums, bias, replace(scaling, form=Form.MERGED))
         if ((reach * 2.0**shifts)[shifts >= -1] >= 1 << 29).any():
             return None
         return cls(sums.weights, bias, *two_roundings(multipliers, shifts, scaling))
+
+    @classmethod
+    def _rounded_once(cls, sums: Sums, bias: Array, scaling: Scaling) -> Self | None:
+        """As cb_rescale_wide. A factor of a quarter or more leaves its powers of two to the weights."""
+        boost = np.maximum(sums.shifts + 2, 0)
+        reach, shifts = np.maximum(-sums.least, sums.most) * 2.0**boost, sums.shifts - boost
+        weights, bias, multipliers = (
+            sums.weights << boost[:, None],
+            bias << boost,
+            shortened(sums.multipliers),
+        )
+        if abs(weights).max() >= 1 << 15:
+            return None
+        if reach.max() < 1 << 31:
+            constants = [multipliers << 16, -shifts - 2]
+            return cls(weights, bias, np.stack(constants, axis=1), replace(scaling, form=Form.ONE_ROUNDING))
+        if (reach * 2.0 ** np.maximum(shifts, -18)).max() >= 1 << 29:
+            return None
+        # A sum starts from its bias's low word. The high word's product joins the constant that rounds.
+        multipliers, shifts = for_the_top_word(multipliers, shifts)
+        constants = [multipliers, (bias >> 32) * multipliers + (2 * scaling.zero + 1 << shifts), shifts]
+        return cls(weights, bias & 0xFFFFFFFF, np.stack(constants, axis=1), replace(scaling, form=Form.WIDE))
 
     @classmethod
     def unscaled(cls, conv: Convolution) -> Self:
@@ -194,6 +213,16 @@ class Channels:
         return np.concatenate(parts).astype(np.uint32)
 
 
+def shortened(multipliers: Array) -> Array:
+    """To the 15 bits that cb_rescale_wide keeps."""
+    return np.minimum((multipliers + (1 << 15)) >> 16, 0x7FFF)
+
+
+def for_the_top_word(short_multipliers: Array, shifts: Array) -> tuple[Array, Array]:
+    """Multipliers with which only a product's second word counts, and the shifts that then leave twice the output."""
+    return short_multipliers << np.maximum(shifts + 18, 0), np.maximum(-shifts - 18, 0)
+
+
 def two_roundings(multipliers: Array, shifts: Array, scaling: Scaling) -> tuple[Array, Scaling]:
     """The constants of each channel, and the form that takes them."""
     shift_bytes = np.where(shifts < 0, -shifts - 1, shifts << 8 | 1 << 16)  # after, before, and between
@@ -233,6 +262,25 @@ def emit_scaling(code: Code, sums: list[str], lend: Lender, scaling: Scaling) ->
     code.release(*(register for register, temporary in lent if temporary))
     for total in sums:
         scaling.saturation.emit(code, total, last_shift)
+
+
+def emit_top_word(code: Code, low: str, high: str, multiplier: str) -> str:
+    """The second word of a long sum's product, in place of its first."""
+    code.long("umull", low, carry := code.take(), low, multiplier)
+    code.release(carry)
+    return code.emit("mla", low, high, multiplier, carry)
+
+
+def emit_wide_scaling(code: Code, sums: dict[str, str], lend: Lender, scaling: Scaling, pooled: int) -> None:
+    """For sums of 64 bits, with the high word of each. The output of each `pooled` is left in the first."""
+    multiplier, offset, shift = (lend(number)[0] for number in range(scaling.words))
+    tops = [
+        code.emit("add", low, emit_top_word(code, low, high, multiplier), offset)
+        for low, high in sums.items()
+    ]
+    for total in emit_largest(code, tops, pooled):
+        scaling.saturation.emit(code, code.emit("asr", total, total, shift), 1)
+    code.release(multiplier, offset, shift)
 
 
 def _emit_merged(code: Code, sums: list[str], constants: list[str], scaling: Scaling) -> None:

@@ -39,7 +39,7 @@ class Stage:
         values = every_byte(x).astype(np.int64)[:, None]
         results = operation.evaluate([values if t is x else data.ravel() for t in operation.inputs])
         slopes = np.broadcast_to(_slopes(operation, x, constant), constant.size)
-        words = _fitted(values, results.astype(np.int64), slopes, x.zero_point, operation)
+        words = fitted(values, results.astype(np.int64), slopes, x.zero_point, operation)
         return None if words is None else cls(operation, results.astype(x.dtype), words)
 
     def params(self, name: str) -> dict[str, int | float]:
@@ -122,7 +122,7 @@ def _slopes(binary: Binary, x: Tensor, constant: Tensor) -> Array:
     return -slope if binary.kind == Arithmetic.SUB and binary.input is constant else slope
 
 
-def _fitted(values: Array, results: Array, slopes: Array, pivot: int, binary: Binary) -> Array | None:
+def fitted(values: Array, results: Array, slopes: Array, pivot: int, binary: Binary) -> Array | None:
     """A row of words for each channel, with a step only if some channel needs one."""
     floors = np.where(results > binary.clamp[0], results << SHIFT, -FAR)
     ceilings = np.where(results < binary.clamp[1], results + 1 << SHIFT, FAR)
