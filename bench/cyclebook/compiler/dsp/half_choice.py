@@ -21,12 +21,11 @@ from cyclebook.model.operators.unary import Curve, Function
 def on_halves(operation: Operation, tuning: Tuning) -> Call | None:
     if all(each.dtype != np.int16 for each in (*operation.inputs, operation.output)):
         return None
-    is_relu = isinstance(operation, Function) and operation.curve == Curve.LEAKY_RELU
-    if isinstance(operation, Convert | Function) and (is_relu or isinstance(operation, Convert)):
-        return rescaled_on_halves(operation, tuning)
-    if tuning.goal == "size":  # the rest are larger than the portable kernels
-        return None
     match operation:
+        case Convert() | Function(curve=Curve.LEAKY_RELU):
+            return rescaled_on_halves(operation, tuning)
+        case _ if tuning.goal == "size":  # the rest are larger than the portable kernels
+            return None
         case MatrixProduct():
             return product_on_halves(operation, tuning)
         case Gates():

@@ -1,6 +1,6 @@
 """Value-by-value layers on int16, and those on bytes that are quickest when widened to it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
@@ -55,19 +55,18 @@ class Formula:
         return self.saturation.low is None or self.saturation.low < self.zeros[-1]
 
 
+Maker = Callable[[Rows, Formula, Tuning, int], RowGenerator]
+
+
 def binary_on_halves(binary: Binary, rows: Rows, tuning: Tuning) -> Call | None:
     whole, generator = binary.original, _GENERATORS.get(binary.kind)
     formula = Formula.of([*whole.inputs, whole.output], binary.clamp, binary.factors()[1:], binary.kind)
     if not generator or not formula or (rows.size == 1 and generator not in (_Extreme, _Prelu)):
         return None
-    if (
-        generator is _Sum
-        and tuning.goal != "size"
-        and (call := _plus_constants(binary, rows, formula, tuning))
-    ):
+    if generator is _Sum and (call := _plus_constants(binary, rows, formula, tuning)):
         return call
     routine = _routine(generator, rows, formula, tuning)
-    return routine and rows.call("binary_halves", binary, routine)
+    return rows.call("binary_halves", binary, routine) if routine else None
 
 
 def _plus_constants(binary: Binary, rows: Rows, formula: Formula, tuning: Tuning) -> Call | None:
@@ -76,10 +75,12 @@ def _plus_constants(binary: Binary, rows: Rows, formula: Formula, tuning: Tuning
     data = binary.inputs[side].data
     if data is None or data.size != rows.length or data.size > MOST_CONSTANTS or not rows.along[side]:
         return None
+    if tuning.goal == "size":
+        return None
     terms = rescale(data.ravel().astype(np.int64) << headroom, formula.factors[side]).astype(np.int32)
     rows = replace(rows, along=(rows.along[0], 4) if side else (4, rows.along[1]))
     routine = _routine(_SumWithConstants, rows, formula, tuning)
-    return routine and rows.call("binary_halves", binary, routine).given(**{"ab"[side]: terms})
+    return rows.call("binary_halves", binary, routine).given(**{"ab"[side]: terms}) if routine else None
 
 
 def rescaled_on_halves(operation: Function | Convert, tuning: Tuning) -> Call | None:
@@ -94,7 +95,7 @@ def rescaled_on_halves(operation: Function | Convert, tuning: Tuning) -> Call | 
 
 def value_by_value(
     label: str,
-    generator: type["HalfGenerator"],
+    generator: Maker,
     operation: ValueByValue,
     formula: Formula | None,
     tuning: Tuning,
@@ -102,13 +103,11 @@ def value_by_value(
     if not formula or operation.count < FEWEST_VALUES:
         return None
     routine = _routine(generator, Rows.of_values(operation), formula, tuning)
-    return routine and call_on_values(label, operation, routine)
+    return call_on_values(label, operation, routine) if routine else None
 
 
 @cache
-def _routine(
-    generator: type["HalfGenerator"], rows: Rows, formula: Formula, tuning: Tuning
-) -> Routine | None:
+def _routine(generator: Maker, rows: Rows, formula: Formula, tuning: Tuning) -> Routine | None:
     """More values under way hide more waits, if there are registers for them."""
     for together in (2,) if tuning.goal == "size" else (4, 2):
         try:
@@ -379,7 +378,7 @@ class _Prelu(HalfGenerator):
         return values
 
 
-_GENERATORS: dict[Arithmetic, type[HalfGenerator]] = {
+_GENERATORS: dict[Arithmetic, Maker] = {
     **dict.fromkeys((Arithmetic.ADD, Arithmetic.SUB), _Sum),
     **dict.fromkeys((Arithmetic.MINIMUM, Arithmetic.MAXIMUM), _Extreme),
     Arithmetic.MUL: _Product,

@@ -215,7 +215,7 @@ class Channels:
 
 def shortened(multipliers: Array) -> Array:
     """To the 15 bits that cb_rescale_wide keeps."""
-    return np.minimum((multipliers + (1 << 15)) >> 16, 0x7FFF)
+    return np.asarray(np.minimum((multipliers + (1 << 15)) >> 16, 0x7FFF))
 
 
 def for_the_top_word(short_multipliers: Array, shifts: Array) -> tuple[Array, Array]:
