@@ -204,6 +204,28 @@ def test_float_curves_and_arithmetic(fast, board, toolchain, tmp_path):
     assert kernels[:9] == ["formula_fpu"] * 2 + ["curves_fpu", "softmax_fpu"] + ["binary_fpu"] * 5
 
 
+@pytest.mark.parametrize(("board", "toolchain"), FLOAT_CASES)
+def test_float_pools_and_ramps(fast, board, toolchain, tmp_path):
+    network = Network(len(board), "float32")
+    x = network.input((1, 7, 6, 7))
+    windows = ((2, 2), (2, 2), False), ((3, 3), (2, 2), True), ((7, 5), (1, 1), True)
+    outputs = [network.pool(op, x, *each) for op in ("MAX_POOL_2D", "AVERAGE_POOL_2D") for each in windows]
+    outputs += [network.pool("MAX_POOL_2D", x, (1, 3), (1, 2), True, RELU), network.mean(x, [1, 2])]
+    outputs += [network.curve(op, x) for op in ("RELU", "RELU6", "RELU_N1_TO_1", "LEAKY_RELU", "HARD_SWISH")]
+    inputs = [awkward_floats(network.random, (4, *x.shape[1:]))]
+    kernels = kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain, inputs=inputs)
+    assert kernels == ["pool_fpu"] * 8 + ["ramps_fpu"] * 5
+
+
+@pytest.mark.parametrize("board", [H743, "nucleo_l4r5"])
+def test_float_maxima_and_clamps_treat_nan_and_zeros_as_the_reference_does(fast, board, tmp_path):
+    network = Network(dtype="float32")
+    x = network.input((1, 8, 8, 5))
+    outputs = [network.pool("MAX_POOL_2D", x, (2, 2), (1, 1), True), network.curve("RELU6", x)]
+    values = network.random.choice(np.float32([np.nan, -np.nan, np.inf, -np.inf, 0, -0.0, -1, 6]), x.shape)
+    assert kernels_of(fast, network, outputs, tmp_path, board, inputs=[values]) == ["pool_fpu", "ramps_fpu"]
+
+
 @pytest.mark.parametrize(("board", "toolchain", "dtype"), [*CASES, ("nucleo_l4r5", "gcc", "int16")])
 def test_quantize_rounds_as_a_division_does_next_to_every_half(fast, board, toolchain, dtype, tmp_path):
     network = Network(len(board), dtype)
@@ -239,6 +261,7 @@ def test_gcc_has_no_warning_for_the_tuned_kernels(dtype, level, tmp_path):
         )
     )
     outputs += [network.curve("TANH", rows), network.lstm(rows, 8)]
+    outputs += [network.pool("MAX_POOL_2D", x, (3, 3), (2, 2), True), network.curve("RELU6", x)]
     outputs.append(
         network.operator(
             "QUANTIZE", [network.input((1, 9), "float32")], network.tensor((1, 9), 0.1, 0, "int8")

@@ -14,21 +14,20 @@ from cyclebook.compiler.dsp.floats import float_convolution, float_product
 from cyclebook.compiler.dsp.half_choice import on_halves
 from cyclebook.compiler.dsp.half_rows import binary_on_halves
 from cyclebook.compiler.dsp.lines import bent_lines, lines
+from cyclebook.compiler.dsp.pools import pool_in_lanes, reduce_in_lanes
 from cyclebook.compiler.dsp.product import product_on_dsp
 from cyclebook.compiler.dsp.rows import Rows
 from cyclebook.compiler.linear_add import linear_add
 from cyclebook.compiler.tuning import Tuning
-from cyclebook.model.call import Call, Scratch, type_of
-from cyclebook.model.fixed_point import clamp_params
+from cyclebook.model.call import Call, Scratch
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.binary import Binary
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.matmul import MatrixProduct
 from cyclebook.model.operators.pooling import Pool
-from cyclebook.model.operators.reduce import Reduce, Reduction
+from cyclebook.model.operators.reduce import Reduce
 from cyclebook.model.operators.softmax import Softmax
 from cyclebook.model.operators.unary import Table
-from cyclebook.model.window import Window
 
 
 def variants(operation: Operation, tuning: Tuning, room: int) -> Iterator[list[Call]]:
@@ -44,8 +43,10 @@ def variants(operation: Operation, tuning: Tuning, room: int) -> Iterator[list[C
             yield [tiled]
     elif isinstance(operation, Binary):
         call = _by_rows(operation, tuning)
-    elif isinstance(operation, Pool | Reduce):
-        call = _pool_by_words(operation, tuning)
+    elif isinstance(operation, Pool):
+        call = pool_in_lanes(operation, tuning)
+    elif isinstance(operation, Reduce):
+        call = reduce_in_lanes(operation, tuning)
     elif on_fpu:
         call = in_lanes(operation, tuning)
     else:
@@ -88,34 +89,3 @@ def _product_by_words(product: MatrixProduct) -> Call | None:
         return None
     arguments = {**call.arguments, "copy": Scratch(depth)}
     return Call("matmul_dsp", call.params, arguments, product.count * (9 * depth // 4 + 12))
-
-
-def _pool_by_words(operation: Pool | Reduce, tuning: Tuning) -> Call | None:
-    """Several channels at a time, for int8 and int16."""
-    (call,), x = operation.lower(), operation.input
-    is_wide = x.dtype == np.int16 and tuning.goal != "size"
-    if x.dtype != np.int8 and not is_wide:
-        return None
-    if isinstance(operation, Pool) and is_wide:
-        return replace(call, kernel="pool_halves", instructions=call.instructions // 2)
-    if isinstance(operation, Pool):
-        if operation.channels < 4 or (operation.averages and operation.window.taps > 256):
-            return None
-        leads = call.leads if operation.channels % 4 == 0 else {x: call.leads[x] + operation.channels}
-        return Call("pool_dsp", call.params, call.arguments, call.instructions // 3, leads)
-    outer, pixels, channels, second = (
-        int(call.params[key]) for key in ("outer", "first", "middle", "second")
-    )
-    count = outer * pixels * channels
-    if operation.kind == Reduction.REDUCE_MAX and second == 1 and channels >= 4:
-        params = {**Window((1, pixels), (1, 1), (1, pixels)).params(), "batches": outer, "channels": channels}
-        params |= {"type": type_of(x), "averages": 0}
-        rest = {**clamp_params(x.limits), "in_gap": call.params["gap"], "out_gap": 0}
-        return Call("pool_halves" if is_wide else "pool_dsp", params | rest, call.arguments, count << is_wide)
-    if operation.kind not in (Reduction.MEAN, Reduction.SUM) or second > 1:
-        return None
-    if is_wide:
-        return replace(call, kernel="mean_halves", instructions=3 * count // 2 + 12 * outer * channels)
-    if channels < 4:
-        return None
-    return Call("mean_dsp", call.params, call.arguments, count + 20 * outer * channels)

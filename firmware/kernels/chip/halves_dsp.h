@@ -54,13 +54,4 @@ CB_INLINE uint32_t cb_larger_halves(uint32_t a, uint32_t b)
     return larger;
 }
 
-/* Calls step(..., first, lanes) for `most` values at a time, and then for the rest. */
-#define CB_BY_LANES(count, most, step, ...)                                                                  \
-    do {                                                                                                     \
-        CB_UNROLL(1) for (int32_t first = 0; first + (most) <= (count); first += (most))                     \
-            step(__VA_ARGS__, first, most);                                                                  \
-        if ((count) % (most))                                                                                \
-            step(__VA_ARGS__, (count) - (count) % (most), (count) % (most));                                 \
-    } while (0)
-
 #endif

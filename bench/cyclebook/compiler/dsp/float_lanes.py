@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cyclebook.compiler.tuning import Tuning
-from cyclebook.model.call import Call, Scratch
+from cyclebook.model.call import Call, Params, Scratch
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.convert import Convert
 from cyclebook.model.operators.recurrent import Gates
@@ -14,6 +14,7 @@ from cyclebook.model.operators.unary import Curve, Function
 FEWEST_VALUES = 8
 # The cycles of one value, on the Cortex-M7 and on the others.
 CURVE_CYCLES = {Curve.EXP: (28, 40), Curve.LOGISTIC: (47, 56), Curve.TANH: (56, 65)}
+RAMP_CYCLES = {Curve.LEAKY_RELU: (5, 9), Curve.HARD_SWISH: (10, 16)}
 SOFTMAX_CYCLES, QUANTIZE_CYCLES = (17, 21), (8, 13)
 
 
@@ -25,12 +26,8 @@ def in_lanes(operation: Operation, tuning: Tuning) -> Call | None:
     if count < FEWEST_VALUES:
         return None
     lanes, curves = (4, 2)[core], {curve: cycles[core] for curve, cycles in CURVE_CYCLES.items()}
-    if isinstance(operation, Function) and operation.curve in curves:
-        params = {**operation.run_params(), "curve": operation.curve, "lanes": lanes}
-        ends = {role: call.arguments[role] for role in ("input", "output")}
-        return replace(
-            call, kernel="curves_fpu", params=params, arguments=ends, cycles=count * curves[operation.curve]
-        )
+    if isinstance(operation, Function):
+        return _function(operation, call, core, lanes)
     if isinstance(operation, Softmax):
         cycles = count * (curves[Curve.EXP] + SOFTMAX_CYCLES[core])
         if operation.target.gap:  # each row then ends with a few that go one at a time
@@ -41,8 +38,26 @@ def in_lanes(operation: Operation, tuning: Tuning) -> Call | None:
         arguments = {role: each for role, each in call.arguments.items() if role != "sigmoid"}
         arguments |= {"gates": Scratch(12 * operation.output.shape[1]), "lanes": lanes}
         return replace(call, kernel="lstm_fpu", arguments=arguments, cycles=count * each)
-    output = operation.original.output if isinstance(operation, Convert) else operation.output
-    if isinstance(operation, Convert) and output.dtype.itemsize <= 2 and 1e-30 < output.scale < 1e30:
-        cycles = count * QUANTIZE_CYCLES[core]
-        return replace(call, kernel="quantize_fpu", instructions=10 * count, cycles=cycles)
+    return _quantize(operation, call, core)
+
+
+def _function(function: Function, call: Call, core: int, lanes: int) -> Call | None:
+    params: Params = {**function.run_params(), "curve": function.curve}
+    ends = {role: call.arguments[role] for role in ("input", "output")}
+    if function.curve in CURVE_CYCLES:
+        kernel, params, each = "curves_fpu", {**params, "lanes": lanes}, CURVE_CYCLES[function.curve]
+    elif function.curve in RAMP_CYCLES:
+        kernel, each = "ramps_fpu", RAMP_CYCLES[function.curve]
+        params = {**params, **{name: call.params[name] for name in ("slope", "low", "high")}}
+    else:
+        return None
+    return replace(call, kernel=kernel, params=params, arguments=ends, cycles=function.count * each[core])
+
+
+def _quantize(convert: Convert, call: Call, core: int) -> Call | None:
+    output, count = convert.original.output, convert.count
+    if output.dtype.itemsize <= 2 and 1e-30 < output.scale < 1e30:
+        return replace(
+            call, kernel="quantize_fpu", instructions=10 * count, cycles=count * QUANTIZE_CYCLES[core]
+        )
     return None
