@@ -5,7 +5,7 @@
 #ifndef CB_SOFT_FLOAT_CURVES_H
 #define CB_SOFT_FLOAT_CURVES_H
 
-#include "soft_float_parts.h"
+#include "soft_float_guess.h"
 
 /* One step of the series, on fractions: term + x sum. A step's exponent is the same for every x.
  * No tie in its product ever changes the result. */
@@ -62,7 +62,7 @@ CB_INLINE uint32_t cb_less_logarithms(uint32_t x, int32_t exponent, uint32_t n)
     return cb_packed(top, size);
 }
 
-CB_APART uint32_t cb_soft_exp(uint32_t bits)
+CB_APART uint32_t cb_exp_by_steps(uint32_t bits)
 {
     const int32_t exponent = cb_exponent(bits);
     uint32_t n = 0;
@@ -83,6 +83,16 @@ CB_APART uint32_t cb_soft_exp(uint32_t bits)
     const uint32_t one = CB_ONE + (n << 23);
     const int32_t sign = (int32_t)bits >> 31, below = 127 - cb_exponent(bits) + sign;
     return CB_SELDOM(below > 31) ? one : cb_plus_shifted(one, ((int32_t)cb_mantissa(bits) ^ sign) - sign, below);
+}
+
+CB_APART uint32_t cb_soft_exp(uint32_t bits)
+{
+#ifndef CB_FOR_SIZE
+    const uint32_t guess = cb_guess_exp(bits);
+    if (guess)
+        return guess;
+#endif
+    return cb_exp_by_steps(bits);
 }
 
 /* A power of two less a positive float, where that leaves at least half of it. */
