@@ -13,7 +13,13 @@ from pathlib import Path
 from cyclebook.paths import FIRMWARE
 from cyclebook.toolchain.compilers import host_toolchain
 
-DOMAINS = {"exp": "1", "tanh": "1", "expm1_near_zero": "__builtin_fabsf(x) < 0.3467f", "sqrt": "x >= 0"}
+DOMAINS = {
+    "exp": "1",
+    "tanh": "1",
+    "expm1_near_zero": "__builtin_fabsf(x) < 0.3467f",
+    "sqrt": "x >= 0",
+    "atanh_ratio": "x >= 0 && x < 0.03f",
+}
 OWN_ERROR, OWN_SHORTFALL = 4, 2  # of cb_guess_exp, in units of 2^-32
 COUNTER = """
 uint32_t {name}_differences(uint32_t step)

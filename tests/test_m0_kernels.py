@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cyclebook
+import soft_curves
 from drawn import Dice
 from networks import RELU, Network
 from test_export import STRICT, gcc
@@ -81,8 +82,12 @@ def test_curves_with_no_fpu_give_the_bits_of_the_portable_kernel(fast, toolchain
     x, ranges = network.input((1, 500)), [range(120, 134), range(96, 128), [0, 1, 133, 254, 255], range(256)]
     samples = np.stack([awkward_floats(network.random, 500, each) for each in ranges])
     samples[0, :100] = np.log(2) / 2 * network.random.integers(-260, 260, 100)
-    outputs = [network.curve(op, x) for op in ("EXP", "LOGISTIC", "TANH", "ELU", "SQRT")]
+    outputs = [network.curve(op, x) for op in ("EXP", "LOGISTIC", "TANH", "ELU", "SQRT", "LOG")]
     run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=[samples])
+
+
+def test_the_integer_curves_equal_the_float_ones_on_a_sample_of_all_floats():
+    assert not any(soft_curves.differences(step=1009).values())
 
 
 @toolchains

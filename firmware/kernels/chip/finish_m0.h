@@ -41,12 +41,19 @@ CB_INLINE int32_t cb_below_zero(int32_t value)
 }
 
 /* The lowest or highest value of its type, if it lies beyond. Few do, so the jump is seldom taken. */
-CB_INLINE void cb_put_saturated_m0(void *output, int32_t type, int32_t value)
+CB_INLINE int32_t cb_saturated_m0(int32_t type, int32_t value)
 {
-    const int32_t kept = type == CB_INT16 ? (int16_t)value : type == CB_INT8 ? (int8_t)value : (uint8_t)value;
+    /* Compilers would test an int16 against bounds from the flash. */
+    const int32_t kept = type == CB_INT16 ? (int32_t)cb_opaque((uint32_t)(int16_t)value)
+                                          : type == CB_INT8 ? (int8_t)value : (uint8_t)value;
     if (__builtin_expect(kept != value, 0))
         value = (int32_t)cb_opaque((uint32_t)(~cb_lowest(type) ^ value >> 31));
-    cb_put(output, type, 0, value);
+    return value;
+}
+
+CB_INLINE void cb_put_saturated_m0(void *output, int32_t type, int32_t value)
+{
+    cb_put(output, type, 0, cb_saturated_m0(type, value));
 }
 
 CB_INLINE int32_t cb_clamp_m0(int32_t value, int32_t low, int32_t high)

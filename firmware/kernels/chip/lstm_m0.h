@@ -7,16 +7,11 @@
 
 typedef cb_lstm_params cb_lstm_m0_params;
 
-CB_INLINE int32_t cb_saturated_half(int32_t value)
-{
-    return CB_SELDOM((int16_t)value != value) ? (int32_t)cb_opaque((uint32_t)(INT16_MAX ^ value >> 31)) : value;
-}
-
 /* The gate whose two sums lie `at` bytes into a and b. */
 CB_INLINE int32_t cb_gate_m0(int32_t curve, const uint32_t *steps, const int8_t *a, const int8_t *b, uint32_t at)
 {
     const int32_t sum = (int32_t)(cb_signed(a, CB_INT16, at) + cb_signed(b, CB_INT16, at));
-    return cb_curve_m0(curve, steps, 3 * cb_saturated_half(sum));
+    return cb_curve_m0(curve, steps, 3 * cb_saturated_m0(CB_INT16, sum));
 }
 
 CB_INLINE int32_t cb_unit_m0(const cb_lstm_params *p, const int8_t *a, const int8_t *b, uint32_t at, int32_t cell,
@@ -33,8 +28,8 @@ CB_INLINE int32_t cb_unit_m0(const cb_lstm_params *p, const int8_t *a, const int
     const int32_t opening = CB_GATE(CB_LOGISTIC, CB_INPUT_GATE), news = opening * CB_GATE(CB_TANH, CB_CELL_GATE);
     /* A cell's scale is nearly always a power of two. */
     const int32_t half = (news + 1) >> 1;
-    cell = kept + cb_saturated_half(p->multiplier == 1 << 30 ? cb_half_up_m0(half + (half >> 31), -p->shift, 0)
-                                                             : cb_shrink(news, p->multiplier, -p->shift));
+    cell = kept + cb_saturated_m0(CB_INT16, p->multiplier == 1 << 30 ? cb_half_up_m0(half + (half >> 31), -p->shift, 0)
+                                                                     : cb_shrink(news, p->multiplier, -p->shift));
     return p->clip > 0 ? cb_clamp_m0(cell, -(int32_t)p->clip, (int32_t)p->clip) : cell;
 #undef CB_GATE
 }

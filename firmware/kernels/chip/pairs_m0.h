@@ -14,7 +14,7 @@ CB_INLINE uint32_t cb_signed(const int8_t *array, int32_t type, uint32_t at)
 {
     uint32_t value;
     if (type == CB_UINT8)
-        return (uint32_t)((uint8_t)array[at] - 128);
+        return (uint32_t)((uint8_t)array[(int32_t)at] - 128);
     if (type == CB_INT8)
         __asm__ volatile("ldrsb %0, [%1, %2]" : "=l"(value) : "l"(array), "l"(at) : "memory");
     else

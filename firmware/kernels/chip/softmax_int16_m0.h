@@ -4,6 +4,7 @@
 
 #include "finish_m0.h"
 #include "pairs_m0.h"
+#include "soft_float_parts.h"
 #include "softmax_int16.h"
 
 typedef cb_softmax_int16_params cb_softmax_int16_m0_params;
@@ -55,7 +56,7 @@ CB_KERNEL void cb_softmax_int16_m0(const cb_softmax_int16_m0_params *p, const cb
         cb_half *const shares = (cb_half *)cb_opaque_bytes((const int8_t *)output);
         CB_UNROLL(4) for (int32_t i = 0; i < p->classes; i++) {
             const int32_t share = cb_half_up_m0((uint16_t)shares[i] * reciprocal, shift, 0);
-            shares[i] = (int16_t)(share | -(share >> 15)) & INT16_MAX;
+            shares[i] = (int16_t)(CB_SELDOM(cb_opaque((uint32_t)share >> 15)) ? cb_opaque(INT16_MAX) : (uint32_t)share);
         }
     }
 }

@@ -67,6 +67,13 @@ CB_INLINE float cb_tanh(float x)
     return __builtin_copysignf(t / (t + 2), x);
 }
 
+/* atanh(s) / s, from z = s^2 up to 0.03. */
+CB_INLINE float cb_atanh_ratio(float z)
+{
+    CB_WITH_NO_FPU(cb_soft_atanh_ratio, z);
+    return 1 + z * (1.0f / 3 + z * (1.0f / 5 + z * (1.0f / 7 + z * (1.0f / 9))));
+}
+
 /* x = 2^n m with m near 1, and ln(m) = 2 atanh((m - 1) / (m + 1)). */
 CB_INLINE float cb_log(float x)
 {
@@ -75,8 +82,8 @@ CB_INLINE float cb_log(float x)
     cb_float_bits m = {x};
     const int32_t n = (m.bits - 0x3F3504F3) >> 23;
     m.bits -= n * (1 << 23);
-    const float s = (m.real - 1) / (m.real + 1), z = s * s;
-    return (float)n * 0.693147181f + 2 * s * (1 + z * (1.0f / 3 + z * (1.0f / 5 + z * (1.0f / 7 + z * (1.0f / 9)))));
+    const float s = (m.real - 1) / (m.real + 1);
+    return (float)n * 0.693147181f + 2 * s * cb_atanh_ratio(s * s);
 }
 
 CB_INLINE float cb_sqrt(float x)

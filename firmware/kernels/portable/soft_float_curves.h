@@ -121,6 +121,19 @@ CB_APART uint32_t cb_soft_tanh(uint32_t bits)
     return (bits - size) | t.bits;
 }
 
+CB_APART uint32_t cb_soft_atanh_ratio(uint32_t bits)
+{
+    const int32_t small = 125 - cb_exponent(bits);
+    if (small > 23)
+        return CB_ONE;
+    const uint32_t z = cb_as_is(cb_mantissa(bits));
+    uint32_t sum = 0x638E39;                              /* 1 / 9 */
+    sum = cb_series_step(0x124925, z, 1, sum, small + 3); /* 1 / 7 */
+    sum = cb_series_step(0x4CCCCD, z, 1, sum, small + 2); /* 1 / 5 */
+    sum = cb_series_step(0x2AAAAB, z, 1, sum, small + 3); /* 1 / 3 */
+    return cb_series_step(CB_ONE, z, 1, sum, small + 4);
+}
+
 /* For any but a negative number or NaN. The root grows by digits, each its remainder times a rough 1 / root. */
 CB_APART uint32_t cb_soft_sqrt(uint32_t bits)
 {

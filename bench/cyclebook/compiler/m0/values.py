@@ -18,7 +18,7 @@ ARITHMETIC = {
     **{Arithmetic.ADD: 55, Arithmetic.SUB: 55, Arithmetic.SQUARED_DIFFERENCE: 55},
     **{Arithmetic.MUL: 42, Arithmetic.PRELU: 42},
 }
-PER_CONVERSION, PER_CLASS, PER_ROW, PER_PRODUCT, PER_WIDE_FINISH = 55, 45, 250, 10, 55
+PER_CONVERSION, PER_CLASS, PER_ROW, PER_PRODUCT, PER_WIDE_FINISH = 38, 45, 250, 10, 55
 MOST_CLASSES = 511
 DEEPEST = 1 << 16  # products, whose lower halves then add up to less than a word
 
