@@ -86,6 +86,14 @@ def test_curves_with_no_fpu_give_the_bits_of_the_portable_kernel(fast, toolchain
     run(fast, network, outputs, tmp_path, toolchain=toolchain, inputs=[samples])
 
 
+def test_float_pools_overwrite_their_input_from_its_start(fast, tmp_path):
+    network = Network(dtype="float32")
+    x = y = network.input((2, 14, 13, 5))
+    for op, kernel, stride in (("MAX", (2, 3), (1, 1)), ("AVERAGE", (3, 1), (2, 1)), ("MAX", (2, 2), (1, 3))):
+        y = network.pool(f"{op}_POOL_2D", y, kernel, stride)
+    assert run(fast, network, [y], tmp_path).memory.arena_bytes == 4 * np.prod(x.shape)
+
+
 def test_the_integer_curves_equal_the_float_ones_on_a_sample_of_all_floats():
     assert not any(soft_curves.differences(step=1009).values())
 

@@ -85,7 +85,7 @@ CB_APART uint32_t cb_exp_by_steps(uint32_t bits)
     return CB_SELDOM(below > 31) ? one : cb_plus_shifted(one, ((int32_t)cb_mantissa(bits) ^ sign) - sign, below);
 }
 
-CB_APART uint32_t cb_soft_exp(uint32_t bits)
+CB_INLINE uint32_t cb_soft_exp(uint32_t bits)
 {
 #ifndef CB_FOR_SIZE
     const uint32_t guess = cb_guess_exp(bits);
@@ -103,7 +103,7 @@ CB_INLINE uint32_t cb_power_less(uint32_t power, uint32_t bits)
 }
 
 /* With t = 1 - e^(-2 |x|), it is t / (2 - t). */
-CB_APART uint32_t cb_soft_tanh(uint32_t bits)
+CB_INLINE uint32_t cb_soft_tanh(uint32_t bits)
 {
     const uint32_t size = cb_as_is(bits << 1) >> 1, power = size + (CB_SIGN | 1 << 23);
     if (CB_SELDOM((uint32_t)cb_exponent(bits) - 100 > 31)) /* it is x itself, or 1 */

@@ -46,7 +46,7 @@ CB_INLINE int32_t cb_short_rise(int32_t d)
 }
 
 /* Zero if it is in doubt, and from 16 on, where the rounding of n ln(2) counts too. */
-CB_INLINE uint32_t cb_guess_exp(uint32_t bits)
+CB_APART uint32_t cb_guess_exp(uint32_t bits)
 {
     const int32_t below = (int32_t)cb_as_is((uint32_t)(130 - cb_exponent(bits)));
     if (CB_SELDOM((uint32_t)below > 24))

@@ -1,4 +1,4 @@
-"""Integer pools and means on the Cortex-M0+. For a maximum with no padding, the portable kernel is as quick."""
+"""Pools and means on the Cortex-M0+. For a maximum with no padding, the portable kernel is as quick."""
 
 from dataclasses import replace
 
@@ -15,6 +15,8 @@ SIGNED = "int8", "int16"
 
 def pool(operation: Pool, tuning: Tuning) -> Call | None:
     window, averages = operation.window, operation.averages
+    if operation.input.is_float:
+        return _in_place(operation)
     gains = window.taps <= MOST_AVERAGED if averages else window.is_padded
     if operation.input.dtype == np.int16 and window.taps.bit_count() == 1:  # a shift divides
         gains &= window.is_padded
@@ -24,6 +26,14 @@ def pool(operation: Pool, tuning: Tuning) -> Call | None:
     outputs = int(call.params["batches"]) * window.out_pixels * operation.channels
     per_output = 4 * window.taps + 16 if averages else 5 * window.taps + 8
     return replace(call, kernel="pool_m0", instructions=outputs * per_output)
+
+
+def _in_place(operation: Pool) -> Call | None:
+    """The portable kernel needs no lead: it goes channel by channel, and no window starts before its output."""
+    if operation.window.is_padded or operation.has_shares:
+        return None
+    (call,) = operation.lower()
+    return replace(call, leads={operation.input: 0})
 
 
 def mean(operation: Reduce) -> Call | None:
