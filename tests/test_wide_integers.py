@@ -79,6 +79,7 @@ def convolutions(network):
     """Sums that overflow 32 bits, factors near one, and bounds that no immediate holds."""
     dice, deep = network.dice, network.input((1, 3, 4, network.dice(128, 131)))
     yield network.dense(network.input((1, dice(1201, 1204))), dice(3, 6))
+    yield network.dense(network.input((1, dice(1, 6, 31, 32, 65))), dice(3, 17), **dice.weighted())
     yield network.conv(deep, 3, (3, 3), (1, dice(1, 2)), activation=dice(NONE, RELU6))
     yield network.pool("MAX_POOL_2D", network.conv(deep, 2, (3, 3)), (2, 2), (2, 2))
     for groups, size in (1, dice(1, 3)), (None, dice(3, 5)):
@@ -162,6 +163,18 @@ def test_prelu_with_a_slope_for_each_channel(fast, board, toolchain, dtype, tmp_
     network = OddScales(1, dtype)
     outputs = list(prelus(network))
     assert kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain).count("lines_dsp") >= 3
+
+
+def test_unrolled_int16_steps_share_one_copy_of_their_weights(fast, tmp_path):
+    network = Network(dtype="int16")
+    x = network.input((1, 102))
+    weights = network.tensor((102, 102), 0.002, 0, "int8", network.values((102, 102), "int8"))
+    for _ in range(8):
+        y = network.scaled(x.shape, 2 * network.reach(x))
+        x = network.operator("FULLY_CONNECTED", [x, weights, None], y, "FullyConnectedOptions")
+    result = fast.run(network.save(tmp_path / "m.tflite", x), L4R5)
+    assert result.verified == "exact"
+    assert result.flash_bytes < 3 * np.prod(weights.shape)
 
 
 def test_dequantize(fast, tmp_path):

@@ -98,7 +98,8 @@ def _on_dsp(conv: Convolution, tuning: Tuning, room: int, shared: bool = False) 
     if channels.scaling.form == Form.WIDE:
         yield from convolution.convolution(conv, channels, tuning, room)
         return
-    if conv.is_one_vector and conv.input.dtype == np.int8:
+    in_words = conv.input.dtype == np.int16 and conv.input.size % 2 == 0
+    if conv.is_one_vector and (conv.input.dtype == np.int8 or in_words):
         yield from convolution.dense(conv, channels, tuning, shared)
         return
     found = False

@@ -36,7 +36,11 @@ def routine_call(label: str, routine: Routine, arguments: Arguments, count: int 
 
 
 def dense(conv: Convolution, channels: Channels, tuning: Tuning, shared: bool) -> Iterator[list[Call]]:
-    """One vector of int8, read where it lies. It waits mostly for its weights, so its loop may as well be short."""
+    """One vector, read where it lies. It waits mostly for its weights, so its loop may as well be short."""
+    is_int16 = conv.input.dtype == np.int16
+    if is_int16:  # which lies as a gathered window would, but for the middle two of each four
+        fours = np.pad(channels.weights, ((0, 0), (0, -channels.weights.shape[1] % 4))).reshape(-1, 4)
+        channels = replace(channels, weights=fours[:, [0, 2, 1, 3]].reshape(conv.out_channels, -1))
     groups = (4, 1) if conv.macs <= TINY_MACS else (4,) if tuning.goal == "size" else (4, 5, 6, 8)
     lengths = (SMALLEST_LOOP, SHORT_LOOP) if conv.macs <= SMALL_MACS and not shared else (SMALLEST_LOOP,)
     # With one scale for all channels, the code can hold it. Narrow layers do better to share their code.
@@ -51,7 +55,7 @@ def dense(conv: Convolution, channels: Channels, tuning: Tuning, shared: bool) -
     for group in (agreed,) if shared else groups:
         if group > 4 and conv.out_channels < 2 * group:
             continue
-        tile = _tile(conv, channels, 1, min(group, conv.out_channels), 0)
+        tile = _tile(conv, channels, 1, min(group, conv.out_channels), int(is_int16))
         tile = replace(tile, apart=shared, common=common)
         streams = streams_apart(channels, tile) if shared else (weight_stream(channels, tile), None)
         arguments: Arguments = {"input": conv.input, "weights": streams[0], "output": conv.output}

@@ -230,7 +230,7 @@ class _Generator:
         """The first step starts every pixel from the biases, which wait in the last pixel's sums."""
         code, size = self.code, self.tile.weight_bytes
         if self.tile.pixels == 1:
-            values = self._vector(step)
+            values = self._vector(step, halves)
             for channel, total in enumerate(self.sums[0][:channels]):
                 weights = None
                 for half in range(halves):
@@ -272,10 +272,11 @@ class _Generator:
             else register
         )
 
-    def _vector(self, step: int) -> list[str]:
+    def _vector(self, step: int, halves: int) -> list[str]:
         code, tile = self.code, self.tile
         if tile.pitch:
-            return [code.load(self.inputs, step * tile.step_bytes + 4 * half * tile.pitch) for half in (0, 1)]
+            first = step * tile.step_bytes
+            return [code.load(self.inputs, first + 4 * half * tile.pitch) for half in range(halves)]
         word = code.load(self.inputs, 4 * step)
         even = code.emit("sxtb16", code.take(), word)
         if tile.packing == Packing.PAIRED:
