@@ -107,6 +107,8 @@ def sums(network):
         for kernel in dice((2, 2), (1, 2), (3, 3)), dice((3, 2), (5, 6), (11, 12)):
             x = network.input((dice(1, 2), kernel[0] + 2, kernel[1] + 1, dice(1, 3, 6, 13, 16)))
             yield network.pool(op, x, kernel, (dice(1, 2), 2), dice(True, False), dice(NONE, NONE, RELU6))
+        x = network.input((dice(1, 2), 7, 8, dice(11, 16, 29)))
+        yield network.pool(op, x, dice((2, 2), (1, 2), (3, 3), (3, 2)), (dice(1, 2), 2))
     for op, axes in ("MEAN", [1, 2]), (dice("MEAN", "SUM"), [3]), ("REDUCE_MAX", [1, 2]):
         yield network.mean(network.input((2, 3, dice(1, 7), dice(5, 16, 35))), axes, op=op)
     for beta in dice(1.0, 0.01), dice(40.0, 9e5):
@@ -228,6 +230,7 @@ def test_int16_layers_on_parts_of_a_joined_tensor(fast, tmp_path):
     joined = network.move("CONCATENATION", made, (1, 6, 5, 77), table="ConcatenationOptions", axis=3)
     outputs = (
         network.conv(joined, 2),
+        network.pool("AVERAGE_POOL_2D", a, (2, 2), (1, 1)),
         network.dequantize(b),
         network.mean(b, [1, 2]),
         network.mean(a, [1, 2], op="REDUCE_MAX"),

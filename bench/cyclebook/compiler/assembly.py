@@ -15,7 +15,7 @@ UNITS = {
     **dict.fromkeys(("mul", "mla", "smmla", "smmlar", "smmul", "smlawb", "smlawt"), Unit.MULTIPLY),
     **dict.fromkeys(("smlad", "smladx", "smuad", "smlabb", "smlabt", "smlatb", "smlatt"), Unit.MULTIPLY),
     **dict.fromkeys(("sxtb16", "uxtb16", "pkhbt", "pkhtb", "bfi", "sadd16", "ssub16"), Unit.SIMD),
-    **dict.fromkeys(("smulbb", "smulbt", "smultb", "smultt"), Unit.MULTIPLY),
+    **dict.fromkeys(("smmulr", "smulbb", "smulbt", "smultb", "smultt"), Unit.MULTIPLY),
     **dict.fromkeys(("sxtab16", "uxtab16", "qadd16"), Unit.SIMD),
     **dict.fromkeys(("ssat", "usat", "usat16"), Unit.SATURATE),
 }

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cyclebook.compiler.dsp.half_pools import pool_on_halves
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call, type_of
 from cyclebook.model.fixed_point import clamp_params
@@ -17,7 +18,8 @@ def pool_in_lanes(pool: Pool, tuning: Tuning) -> Call | None:
     if x.is_float and tuning.uses_fpu:
         return replace(call, kernel="pool_fpu")
     if x.dtype == np.int16 and tuning.goal != "size":
-        return replace(call, kernel="pool_halves", instructions=call.instructions // 2)
+        any_window = replace(call, kernel="pool_halves", instructions=call.instructions // 2)
+        return pool_on_halves(pool, tuning) or any_window
     if x.dtype != np.int8 or pool.channels < 4 or (pool.averages and pool.window.taps > 256):
         return None
     leads = call.leads if pool.channels % 4 == 0 else {x: call.leads[x] + pool.channels}
