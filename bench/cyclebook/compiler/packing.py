@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from cyclebook.cost.liveness import Lifetime
 
 ALIGNMENT = 4
@@ -16,7 +18,9 @@ class Block:
     life: Lifetime
     # Blocks that die as this one is written, which it may overlap if it starts at least so many bytes lower.
     leads: dict["Block", int] = field(default_factory=dict)
-    neighbours: list["Block"] = field(default_factory=list)  # alive at the same time
+    # Those alive at the same time, and apart from them those that it may overlap.
+    neighbours: list["Block"] = field(default_factory=list)
+    partners: list["Block"] = field(default_factory=list)
 
     @cached_property
     def nbytes(self) -> int:
@@ -45,7 +49,10 @@ def pack(blocks: list[Block], bound: int, wanted: int | None = None) -> Offsets:
     """`bound` is the least that any packing could need. It tries harder to get down to `wanted`."""
     blocks = sorted(blocks, key=lambda block: (block.life.first, -block.nbytes))
     _find_neighbours(blocks)
-    best = min((_lowest_first(sorted(blocks, key=order)) for order in ORDERS), key=top)
+    best = _lowest_first(sorted(blocks, key=ORDERS[0]))
+    for order in ORDERS[1:]:
+        if top(best) > bound:
+            best = min(best, _lowest_first(sorted(blocks, key=order)), key=top)
     size = least = bound
     while top(best) > bound * (1 + CLOSE_ENOUGH) and size < top(best):
         if found := _within(blocks, size):
@@ -62,15 +69,16 @@ def pack(blocks: list[Block], bound: int, wanted: int | None = None) -> Offsets:
 def longest_gaps(offsets: Offsets, moments: int) -> list[range]:
     """For each moment, the longest stretch below the top that no living block takes."""
     size = top(offsets)
-    starts, gaps = [0] * moments, [range(0)] * moments
+    free_from, starts, ends = np.zeros((3, moments), int)
     for block, offset in [
         *sorted(offsets.items(), key=lambda item: item[1]),
         (Block(Lifetime(0, 0, moments - 1)), size),
     ]:
-        for moment in range(block.life.first, block.life.last + 1):
-            gaps[moment] = max(gaps[moment], range(starts[moment], offset), key=len)
-            starts[moment] = max(starts[moment], offset + block.nbytes)
-    return gaps
+        life = slice(block.life.first, block.life.last + 1)
+        longer = offset - free_from[life] > ends[life] - starts[life]
+        starts[life][longer], ends[life][longer] = free_from[life][longer], offset
+        free_from[life] = np.maximum(free_from[life], offset + block.nbytes)
+    return list(map(range, starts.tolist(), ends.tolist()))
 
 
 def _find_neighbours(blocks: list[Block]) -> None:
@@ -78,26 +86,32 @@ def _find_neighbours(blocks: list[Block]) -> None:
     for block in blocks:
         alive = [other for other in alive if other.life.last >= block.life.first]
         for other in alive:
-            block.neighbours.append(other)
-            other.neighbours.append(block)
+            overlaps = other in block.leads or block in other.leads
+            (block.partners if overlaps else block.neighbours).append(other)
+            (other.partners if overlaps else other.neighbours).append(block)
         alive.append(block)
 
 
 def _gaps(block: Block, offsets: Offsets, size: int) -> Iterator[tuple[int, int]]:
     """The ranges of offsets at which a block clashes with none that is placed, lowest first."""
+    nbytes = block.nbytes
     barred = [
+        (offsets[each] - nbytes, offsets[each] + each.nbytes) for each in block.neighbours if each in offsets
+    ]
+    barred += [
         (
-            offsets[other] - min(block.leads.get(other, block.nbytes), block.nbytes),
+            offsets[other] - min(block.leads.get(other, nbytes), nbytes),
             offsets[other] + min(other.leads.get(block, other.nbytes), other.nbytes),
         )
-        for other in block.neighbours
+        for other in block.partners
         if other in offsets
     ]
-    low, highest = 0, size - block.nbytes
+    low, highest = 0, size - nbytes
     for start, end in sorted(barred):
-        if low <= min(start, highest):
+        if low <= start and low <= highest:
             yield low, min(start, highest)
-        low = max(low, end)
+        if end > low:
+            low = end
     if low <= highest:
         yield low, highest
 
