@@ -14,7 +14,8 @@ G0B1 = "nucleo_g0b1"
 GLUE = """
 #include "cyclebook.h"
 #include "m.h"
-int cyclebook_setup(void) { *(volatile uint32_t *)0xE000ED94 = MPU_CONTROL; return 0; }
+const volatile uint32_t SIZES_IN_RAM[] = {0, 4096, 1 << 28}; /* which tells of no copy */
+int cyclebook_setup(void) { *(volatile uint32_t *)0xE000ED94 = MPU_CONTROL; return SIZES_IN_RAM[0]; }
 void *cyclebook_input(int index) { return m_input(); }
 const void *cyclebook_output(int index) { return m_output(); }
 void cyclebook_invoke(void) { m_invoke(); }

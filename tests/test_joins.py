@@ -257,6 +257,12 @@ def test_inputs_are_given_inside_their_join(fast, tmp_path):
     assert fast.run(model, G0B1).verified == "exact"
 
 
+def test_a_model_that_only_joins_its_inputs_keeps_a_layer(fast, tmp_path):
+    network = OneScale(0, "float32")
+    model = network.save(tmp_path / "m.tflite", joined(network, network.input((1, 4)), network.input((1, 4))))
+    assert (copies(model, L4R5), fast.run(model, L4R5).verified) == (["CONCATENATION"], "exact")
+
+
 def test_int16_curves_work_in_place_with_no_dsp(fast, tmp_path):
     network, x = small_image("int16")
     parts = [network.curve("TANH", halves(network, network.conv(x, 18))[side]) for side in (0, 1)]

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 
 from cyclebook.board.catalog import load_board
+from cyclebook.compiler import lifts, planning
 from cyclebook.compiler.emit import emit_library
+from cyclebook.compiler.memory_plan import plan_memory
 from cyclebook.compiler.planning import LEAST_SPARE_BYTES
 from cyclebook.compiler.program import Options, compile_graph
 from cyclebook.compiler.rolling import stretches
 from cyclebook.compiler.source import Source
 from cyclebook.model.files import load_model
+from cyclebook.model.operators.convolution import Convolution
 from drawn import Dice
 from networks import NONE, RELU, RELU6, Network
 from support import FIXTURES, H743
@@ -141,6 +144,27 @@ def test_more_steps_take_no_more_code(board, tmp_path):
 @pytest.mark.parametrize(("name", "toolchain"), [("lstm_float32", "gcc"), ("stacked_rnn_float32", "zig")])
 def test_loops_from_the_converter(fast, name, toolchain):
     assert fast.run(FIXTURES / f"{name}.tflite", L4R5, toolchain=toolchain).verified == "exact"
+
+
+def test_a_loop_resets_the_states_of_many_layers(fast, tmp_path):
+    network = Network(0)
+    x = network.input((1, 2, 4))
+    for _ in range(5):
+        x = network.lstm(x, 4)
+    model = network.save(tmp_path / "m.tflite", x)
+    (block,) = Source(compiled(model)).blocks["m_reset"]
+    assert (block.trips, fast.run(model, L4R5).verified) == (5, "exact")
+
+
+def test_steps_that_are_lifted_keep_their_own_products(tmp_path, monkeypatch):
+    def lifting_all(flow, calls, wanted):
+        lifted = lifts._lifting(flow, calls, [each for each in calls if isinstance(each, Convolution)])
+        return *lifted, plan_memory(*lifted)
+
+    monkeypatch.setattr(planning, "plan_with_lifts", lifting_all)
+    network = Network(0, "float32")
+    program = compiled(network.save(tmp_path / "m.tflite", unrolled_gru(network, 4, 40, 12)[-1]))
+    assert [call.kernel for call in program.calls].count("lift") == 8
 
 
 def test_loops_make_the_calls_that_they_stand_for():

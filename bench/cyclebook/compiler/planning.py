@@ -69,7 +69,9 @@ def planned(flow: Flow, tuning: Tuning) -> Planned:
     ceiling = partial(_usual_ceiling, tuning=tuning)
     plan = joined_in_place(*with_sliding_histories(*with_formulas(best, tuning, ceiling)))
     # Last, or it would take the room that the joins need. It moves no writer of a part of one.
-    return Planned(*with_quicker_steps(plan, tuning, ceiling))
+    best = Planned(*with_quicker_steps(plan, tuning, ceiling))
+    # A model that only moves values about keeps its copies, or it would have no layer to time and check.
+    return best if any(best.calls.values()) else _with_kernels(flow, tuning)
 
 
 def _with_fewest_copies(fusing: Fusing, tuning: Tuning) -> tuple[Way, Planned]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from cyclebook.compiler.memory_plan import Calls, MemoryPlan, least_bytes, plan_memory, portable_needs
+from cyclebook.compiler.memory_plan import Calls, Lift, MemoryPlan, least_bytes, plan_memory, portable_needs
 from cyclebook.compiler.packing import ALIGNMENT
 from cyclebook.compiler.passes.flow import Flow
 from cyclebook.compiler.passes.formulas import join_formulas
@@ -55,7 +55,8 @@ def _most_bytes(plan: Plan, ceiling: Ceiling) -> int:
 
 
 def _hoisting(flow: Flow, calls: Calls, tuning: Tuning) -> Iterator[Work]:
-    products = input_products(flow)
+    lifted = {each.input for each in flow.operations if isinstance(each, Lift)}  # so cannot become views
+    products = [convs for convs in input_products(flow) if lifted.isdisjoint(each.output for each in convs)]
     for steps in HOISTED_STEPS if products else ():
         other = hoisted(flow, products, steps)
         yield (

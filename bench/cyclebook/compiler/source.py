@@ -12,7 +12,7 @@ from cyclebook.compiler.tails import with_shared_tails
 from cyclebook.model.call import Argument, Call, Callback, CodeCopy, Part, Routine, Scratch
 from cyclebook.model.tensor import Array, Tensor
 
-CODE_COPY = "_IN_RAM"  # ends the name of a cb_code_copy. No layer's name keeps its capitals
+CODE_COPY = "_CB_CODE_COPY"  # ends the name of each cb_code_copy, and of nothing in a layer or a user's code
 
 # A recurrent layer's steps give these kernels other constants each time. They share a function all the same.
 ANY_MEMORY = {"table": ("table", "weights"), "formula_fpu": tuple("abcde")}
