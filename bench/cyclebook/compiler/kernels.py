@@ -17,6 +17,7 @@ from cyclebook.model.call import Call, Routine
 from cyclebook.model.classical.stages import Stage
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.convolution import Convolution
+from cyclebook.model.tensor import Tensor, constant
 
 FEW_CHANNELS = 2  # of the output, up to which gathering a window takes longer than using it
 CACHE_SLACK = 24  # bytes, since a loop seldom starts where a line does
@@ -49,7 +50,18 @@ def fastest(
         unlike = like is not None and calls[0].kernel != like[0].kernel
         return unlike, max(_bytes_taken(operation, calls), allowed), first_cycles(calls, tuning)
 
-    return min((each for each in variants if can_serve(each, operation)), key=cost, default=None)
+    best = min((each for each in variants if can_serve(each, operation)), key=cost, default=None)
+    return best and [_with_constants_padded(call) for call in best]
+
+
+def _with_constants_padded(call: Call) -> Call:
+    """The arena has room at its end for a kernel that overreads. A constant input needs its own."""
+    padded = {
+        role: constant(np.pad(each.data.ravel(), (0, -(-call.overread // each.dtype.itemsize))), each)
+        for role, each in call.arguments.items()
+        if call.overread and isinstance(each, Tensor) and each.data is not None
+    }
+    return call.given(**padded) if padded else call
 
 
 def _bytes_taken(operation: Operation, calls: list[Call]) -> int:

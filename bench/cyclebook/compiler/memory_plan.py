@@ -95,7 +95,7 @@ def plan_memory(flow: Flow, calls: Calls, wanted: int | None = None) -> MemoryPl
     state_bytes = ALIGNMENT if state else 0
     for buffer in state:
         offsets[buffer], state_bytes = state_bytes, state_bytes + aligned(buffer.nbytes)
-    fixed = state_bytes + ALIGNMENT * any(call.overread for each in calls.values() for call in each)
+    fixed = state_bytes + aligned(max((call.overread for each in calls.values() for call in each), default=0))
     packed = pack(list(blocks.values()), max(needs), wanted and wanted - fixed)
     offsets |= {buffer: state_bytes + packed[block] for buffer, block in blocks.items()}
     offsets |= {view: offsets[owner] + places.within[view] for view, owner in places.owner.items()}
