@@ -89,3 +89,17 @@ def test_a_damaged_file_is_refused_or_runs():
     )
     assert done.returncode == 0, done.stderr[-3000:]
     assert min(map(int, done.stdout.split())) > 60
+
+
+def test_int16_with_a_zero_point_is_refused_where_no_runtime_minds_it(tmp_path):
+    network = Network(dtype="int16")
+    network.inputs.append(x := network.tensor((1, 4, 4, 4), 0.001, 900))
+    refused = [
+        *(network.curve(op, x) for op in ("RELU", "LEAKY_RELU", "TANH")),
+        *(network.add(x, x, op=op) for op in ("MUL", "PRELU")),
+        network.conv(x, 3, (3, 3)),
+        network.operator("BATCH_MATMUL", [x, x], network.scaled(x.shape, 300), "BatchMatMulOptions"),
+    ]
+    with pytest.raises(BadInput) as refusal:
+        load_model(network.save(tmp_path / "m.tflite", *refused))
+    assert str(refusal.value).count("on int16 with a zero point") == len(refused)

@@ -20,7 +20,7 @@ from cyclebook.model.fixed_point import (
 from cyclebook.model.graph import Layer, Malformed, Unsupported
 from cyclebook.model.operators.convert import THROUGH_FLOATS, as_float, float_result
 from cyclebook.model.operators.strided import Share, Strided
-from cyclebook.model.operators.table import ANY, operator, require_alike, require_scaled
+from cyclebook.model.operators.table import ANY, operator, require_alike, require_scaled, require_symmetric
 from cyclebook.model.tensor import Array, Shape, Tensor
 from cyclebook.model.window import Pair
 
@@ -165,6 +165,8 @@ def _read_binary(layer: Layer, options: Any) -> None:
     a, b = layer.inputs
     require_alike(a, b, layer.output)
     require_scaled(a, b, layer.output)
+    if layer.op in ("MUL", "SQUARED_DIFFERENCE", "PRELU"):  # whose products would overflow
+        require_symmetric(a, b)
     output = layer.result(broadcast(a.shape, b.shape))
     clamp = activation_range(options.fusedActivationFunction if options else NONE, output)
     layer.add(Binary([a, b], output, Arithmetic[layer.op], clamp))

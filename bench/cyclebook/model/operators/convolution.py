@@ -9,7 +9,7 @@ from cyclebook.model.call import Argument, Call, Scratch, type_of
 from cyclebook.model.fixed_point import Clamp, activation_range, clamp_params, split_multipliers
 from cyclebook.model.graph import Layer, Unsupported, require
 from cyclebook.model.operators.strided import Strided
-from cyclebook.model.operators.table import operator, require_scaled
+from cyclebook.model.operators.table import operator, require_scaled, require_symmetric
 from cyclebook.model.tensor import Array, Shape, Tensor
 from cyclebook.model.window import Pair, Window
 
@@ -209,6 +209,8 @@ def read_layer_weights(
     if (form := (x.dtype.name, tensor.dtype.name, layer.output.dtype.name)) not in FORMS:
         raise Unsupported("from {} through {} weights to {}".format(*form))
     require_scaled(x, tensor, layer.output)
+    if len(order) == 4:  # TFLite Micro's dense layers do mind one
+        require_symmetric(x, layer.output)
     layer.parameters = [tensor, *biases]
     return read_weights(x, tensor, biases[0] if biases else None, layer.output, order)
 

@@ -10,7 +10,7 @@ from cyclebook.model.operators.binary import broadcast
 from cyclebook.model.operators.convolution import pointwise, read_layer_weights
 from cyclebook.model.operators.rearrange import Region
 from cyclebook.model.operators.strided import Share, Strided
-from cyclebook.model.operators.table import operator, require_alike, require_scaled
+from cyclebook.model.operators.table import operator, require_alike, require_scaled, require_symmetric
 from cyclebook.model.tensor import Tensor
 
 LOOPS = 3
@@ -113,5 +113,6 @@ def batch_matmul(layer: Layer, options: Any) -> None:
     else:
         require_alike(a, b, output)
         require_scaled(a, b, output)
+        require_symmetric(a, b, output)
         layer.add(product)
     layer.parameters = [tensor for tensor in layer.inputs if tensor.data is not None]

@@ -57,3 +57,9 @@ def require_scaled(*tensors: Tensor) -> None:
     """Arithmetic on small integers needs their scales."""
     for tensor in tensors:
         require(tensor.quantization or tensor.dtype.itemsize > 2, f"'{tensor.name}' has no scale")
+
+
+def require_symmetric(*tensors: Tensor) -> None:
+    """The converter gives int16 no zero point. LiteRT refuses one, and TFLite Micro refuses or ignores it."""
+    if any(tensor.dtype.name == "int16" and tensor.zero_point for tensor in tensors):
+        raise Unsupported("on int16 with a zero point")

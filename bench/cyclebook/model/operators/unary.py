@@ -22,7 +22,7 @@ from cyclebook.model.graph import Layer, require
 from cyclebook.model.operators import curves
 from cyclebook.model.operators.convert import as_float, float_result
 from cyclebook.model.operators.strided import ValueByValue
-from cyclebook.model.operators.table import operator, require_alike, require_scaled
+from cyclebook.model.operators.table import operator, require_alike, require_scaled, require_symmetric
 from cyclebook.model.tensor import Array, Tensor
 
 BY_ROUNDING = "On 8 bits, the float function rounded; int16 goes through float32"
@@ -143,6 +143,8 @@ def _add_relu(layer: Layer, activation: int, slope: float) -> None:
     require(abs(slope) < 1e6, "its slope is absurd")
     clamp = activation_range(activation, output)
     if x.dtype.itemsize > 1:
+        if (slope, x.scale, x.zero_point) != (1, output.scale, output.zero_point):  # more than a clamp
+            require_symmetric(x, output)
         layer.add(Function([x], output, Curve.LEAKY_RELU, clamp, slope))
         return
     steps = every_byte(x).astype(np.int64) - x.zero_point
@@ -168,6 +170,7 @@ def _add_curve(layer: Layer, curve: Curve) -> None:
             layer.add(Function([as_float(layer, x)], real, curve, real.limits))
         return
     if x.dtype.itemsize > 1:
+        require_symmetric(x, output)
         layer.add(Function([x], output, curve, output.limits))
         return
     steps = every_byte(x).astype(np.int64) - x.zero_point
