@@ -10,7 +10,7 @@ import operator_table
 from cyclebook.model.files import load_model
 from cyclebook.toolchain.host import Reference
 from drawn import random_layers
-from networks import Network
+from networks import RELU_N1_TO_1, Network
 from oracles import litert_outputs
 from support import FIXTURES, H743, assert_same_arrays, random_inputs, tflite_micro_outputs
 
@@ -224,3 +224,13 @@ def test_a_core_with_no_fpu_rounds_any_float_as_the_host_does(fast, tmp_path):
     rows = np.float32([[*edges, *-edges, *np.nan_to_num(any_bits)], random.normal(0, 4000, 512)])
     expected = (np.sign(rows) * np.floor(abs(rows.astype(float)) + 0.5)).clip(-32768, 32767)
     np.testing.assert_array_equal(fast.run(path, "nucleo_g0b1", inputs=[rows]).outputs[0], expected)
+
+
+def test_an_infinity_in_a_dynamic_range_layer_is_not_held_against_litert(fast, tmp_path):
+    network = Network(dtype="hybrid")
+    model = network.save(
+        tmp_path / "m.tflite", network.dense(network.input((1, 7, 31)), 5, activation=RELU_N1_TO_1)
+    )
+    inputs = random_inputs(model, 1)
+    inputs[0][0, :, :3] = np.nan, -np.inf, np.inf
+    assert fast.run(model, H743, inputs=inputs).verified == "exact"

@@ -53,12 +53,19 @@ def steps_from_litert(reference: Reference, sample: Sample) -> int | None:
 def _overflows(layer: Layer, values: dict[Tensor, Array]) -> bool:
     """LiteRT converts to 32 bits before it saturates, so a huge float can come out at the wrong end.
 
-    Its int16 softmax wraps round too, on the huge steps that an attention mask brings.
+    Its int16 softmax wraps round too, on the huge steps that an attention mask brings. And a dynamic-range layer
+    has no range to quantise by if an input is infinite or NaN.
     """
+    if _is_hybrid(layer) and layer.input in values:
+        return not np.isfinite(values[layer.input]).all()
     if isinstance(softmax := layer.operations[0], Softmax) and softmax.input.dtype == np.int16:
         return bool(np.ptp(values[layer.input].astype(np.int64)) * softmax.int16_factor >= 2**30)
     quantises = layer.op == "QUANTIZE" and layer.input.is_float
     return quantises and not (abs(values[layer.input]) < np.float64(2**30 * layer.output.scale)).all()
+
+
+def _is_hybrid(layer: Layer) -> bool:
+    return layer.output.is_float and any(not tensor.is_float for tensor in layer.parameters)
 
 
 def _steps_apart(tensor: Tensor, ours: Array, theirs: Array) -> int:
@@ -72,7 +79,7 @@ def _allowance(layer: Layer) -> float:
         t.is_float for t in layer.parameters
     ):
         return np.inf  # many roundings in a row, where LiteRT and TFLite Micro are themselves far apart
-    if layer.output.is_float and any(not tensor.is_float for tensor in layer.parameters):
+    if _is_hybrid(layer):
         return FLOAT_STEPS / 100  # an input may round to the next of its 256 levels
     # LiteRT multiplies by 31 bits where TFLite Micro keeps 15, and some of its int16 curves are other tables.
     return 16 if layer.output.dtype == np.int16 else 1
