@@ -40,7 +40,6 @@ def _candidates(flow: Flow) -> dict[Rearrange, Parts]:
     writers: dict[Tensor, list[Operation]] = defaultdict(list)
     for operation in flow.operations:
         writers[operation.output].append(operation)
-    times = {operation: time for time, operation in enumerate(flow.operations)}
     for join in (each for each in flow.operations if isinstance(each, Rearrange)):
         if join.output.is_state or len(writers[join.output]) > 1:
             continue
@@ -50,7 +49,8 @@ def _candidates(flow: Flow) -> dict[Rearrange, Parts]:
             fits = piece.taken.size == part.size and _offset(join, piece) % ALIGNMENT == 0
             # A home may be written again after the join.
             stays = all(
-                times[each] < times[join] and not isinstance(each, View | Lift) for each in writers[part]
+                flow.times[each] < flow.times[join] and not isinstance(each, View | Lift)
+                for each in writers[part]
             )
             if is_free and fits and stays:
                 joins.setdefault(join, {})[part] = piece
@@ -91,12 +91,11 @@ def _placing(flow: Flow, calls: Calls, joins: dict[Rearrange, Parts]) -> tuple[F
 
 def _fewer(flow: Flow, joins: dict[Rearrange, Parts], over: set[Operation]) -> dict[Rearrange, Parts]:
     """Without the parts that wait for their join while there is too little room, or else without the largest join."""
-    times = {operation: time for time, operation in enumerate(flow.operations)}
-    births = {operation.output: time for operation, time in reversed(times.items())}
-    moments = [times[each] for each in over if each in times]
+    births = {operation.output: time for operation, time in reversed(flow.times.items())}
+    moments = [flow.times[each] for each in over if each in flow.times]
     kept = {}
     for join, parts in joins.items():
-        last = max((moment for moment in moments if moment < times[join]), default=-1)
+        last = max((moment for moment in moments if moment < flow.times[join]), default=-1)
         if later := {part: piece for part, piece in parts.items() if births.get(part, 0) > last}:
             kept[join] = later
     if kept == joins:

@@ -30,28 +30,36 @@ def with_sliding_histories(flow: Flow, calls: Calls, plan: MemoryPlan) -> tuple[
 
 
 def _histories(flow: Flow) -> Iterator[tuple[Rearrange, Rearrange]]:
-    """Each join that starts with all of a variable, with the assignment of its end. Nothing else uses the variable."""
-    for assign in (each for each in flow.operations if each.output.is_state):
-        state, joined = assign.output, flow.owner(assign.input)
-        join = flow.maker.get(joined)
-        if not (isinstance(assign, Rearrange) and isinstance(join, Rearrange) and end_to_end(join)):
+    """Each join that starts with all of a variable, with the assignment of its end."""
+    for assign in (each for each in flow.operations if isinstance(each, Rearrange) and each.output.is_state):
+        join = flow.maker.get(flow.owner(assign.input))
+        if not (isinstance(join, Rearrange) and _starts_with(flow, join, assign.output)):
             continue
-        first, *others = (join.inputs[piece.source] for piece in end_to_end(join))
-        starts = flow.root(first) is state and end_to_end(join)[0].taken.size == state.size
-        (piece, *more), skipped = assign.pieces, joined.size - state.size
-        is_whole = not more and end_to_end(assign) and piece.placed.size == state.size
-        ends = is_whole and _start(flow, assign.input) + piece.taken.offset == skipped
-        writers = [each for each in flow.operations if each.output in (state, joined)]
-        is_private = flow.readers_of_any_shape(state) == [join] and state not in map(flow.owner, others)
-        is_given = not {state, joined}.isdisjoint(map(flow.owner, flow.outputs))
-        if starts and ends and writers == [join, assign] and is_private and not is_given:
+        if _takes_the_end(flow, assign) and _is_private(flow, join, assign):
             yield join, assign
 
 
-def _start(flow: Flow, tensor: Tensor) -> int:
-    """The elements of its owner that come before it."""
-    view = flow.maker.get(tensor)
-    return view.offset // tensor.dtype.itemsize + _start(flow, view.input) if isinstance(view, View) else 0
+def _starts_with(flow: Flow, join: Rearrange, state: Tensor) -> bool:
+    """With all of it, and with none of it again."""
+    if not (pieces := end_to_end(join)):
+        return False
+    first, *others = (join.inputs[piece.source] for piece in pieces)
+    is_whole = flow.root(first) is state and pieces[0].taken.size == state.size
+    return is_whole and state not in map(flow.owner, others)
+
+
+def _takes_the_end(flow: Flow, assign: Rearrange) -> bool:
+    state, (piece, *more), (joined, offset) = assign.output, assign.pieces, flow.place(assign.input)
+    is_whole = not more and bool(end_to_end(assign)) and piece.placed.size == state.size
+    return is_whole and offset // state.dtype.itemsize + piece.taken.offset == joined.size - state.size
+
+
+def _is_private(flow: Flow, join: Rearrange, assign: Rearrange) -> bool:
+    """Nothing else reads the variable or writes either tensor, and the model gives neither."""
+    both = {join.output, assign.output}
+    writers = [each for each in flow.operations if each.output in both]
+    is_given = not both.isdisjoint(map(flow.owner, flow.outputs))
+    return writers == [join, assign] and flow.readers_of_any_shape(assign.output) == [join] and not is_given
 
 
 def _sliding(join: Rearrange, state: Tensor) -> list[Operation]:

@@ -40,11 +40,10 @@ def stage_repeated(flow: Flow, calls: Calls, tuning: Tuning, most: int) -> Calls
     repeated, staged = repeated_weights(calls), dict(calls)
     if not _wait(repeated, tuning):
         return calls
-    place = {operation: index for index, operation in enumerate(flow.operations)}
     needs = np.array(least_bytes(flow, calls))
     for weights, readers in sorted(repeated.items(), key=lambda item: (-len(item[1]), -len(item[0]))):
-        first, *_, last = sorted(readers, key=place.__getitem__)
-        meanwhile = needs[place[first] : place[last] + 1]
+        first, *_, last = sorted(readers, key=flow.times.__getitem__)
+        meanwhile = needs[flow.times[first] : flow.times[last] + 1]
         if nbytes := _part_within(readers[first], most - int(meanwhile.max())):
             near, rest = Scratch(nbytes), np.frombuffer(weights[nbytes:], "<u4")
             staged |= {each: [_reading(call, near, rest)] for each, call in readers.items()}

@@ -22,6 +22,11 @@ class Flow:
                 self.readers[tensor].append(operation)
 
     @cached_property
+    def times(self) -> dict[Operation, int]:
+        """Each operation's place in the order."""
+        return {operation: time for time, operation in enumerate(self.operations)}
+
+    @cached_property
     def written_again(self) -> set[Tensor]:
         """The tensors that have several writers, and so do not hold one value."""
         return {each.output for each in self.operations if self.maker.get(each.output) is not each}

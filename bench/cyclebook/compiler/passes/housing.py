@@ -29,8 +29,7 @@ class Shared:
 class Housing:
     def __init__(self, flow: Flow, may_stride: Callable[[Strided, bool], bool]) -> None:
         """`may_stride` tells of an operation, and of whether it would read or write."""
-        self.flow, self.may_stride = flow, may_stride
-        self.times = {operation: time for time, operation in enumerate(flow.operations)}
+        self.flow, self.may_stride, self.times = flow, may_stride, flow.times
         self.joins: dict[Join, list[tuple[Tensor, int]]] = {}  # with their lanes
         channels: dict[Tensor, int] = {}
         for join in (each for each in flow.operations if isinstance(each, Join)):

@@ -36,7 +36,6 @@ def skip_empty_state(flow: Flow) -> Changes:
 
 def input_products(flow: Flow) -> list[list[Convolution]]:
     """Each list is one dense layer on row after row of a sequence, all of which is there before the first."""
-    place = {operation: index for index, operation in enumerate(flow.operations)}
     found: dict[Hashable, list[Convolution]] = defaultdict(list)
     for conv in (each for each in flow.operations if isinstance(each, Convolution) and _is_dense(each)):
         if not ((rows := flow.owner(conv.input)).is_state or conv.output in flow.written_again):
@@ -45,7 +44,7 @@ def input_products(flow: Flow) -> list[list[Convolution]]:
         convs
         for convs in found.values()
         if len(convs) >= FEWEST_STEPS
-        and place.get(flow.maker.get(flow.owner(convs[0].input), convs[0]), 0) <= place[convs[0]]
+        and flow.times[flow.maker.get(flow.owner(convs[0].input), convs[0])] <= flow.times[convs[0]]
         and (np.diff([flow.place(each.input)[1] for each in convs]) == convs[0].input.nbytes).all()
     ]
 
