@@ -3,13 +3,16 @@
 import ctypes
 from collections import defaultdict
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
 
 from cyclebook.board.catalog import load_board
-from cyclebook.compiler import gathering, planning, strides
+from cyclebook.compiler import gathering, planning, recurrence, strides
+from cyclebook.compiler.histories import with_sliding_histories
+from cyclebook.compiler.memory_plan import plan_memory
 from cyclebook.compiler.passes import runs
 from cyclebook.compiler.program import Options, compile_graph, constant_of
 from cyclebook.model.call import Part, Scratch
@@ -85,13 +88,14 @@ def normalised(network, x, activation=0):
 class OneScale(Network):
     """Nearly all activations have one scale, as the converter gives the parts of a join."""
 
-    def __init__(self, seed, dtype):
+    def __init__(self, seed, dtype, strays=True):
         super().__init__(seed, dtype)
-        self.dice, self.zero = Dice(self.random), self._zero()
+        self.dice, self.zero, self.strays = Dice(self.random), self._zero(), strays
 
     def tensor(self, shape, scale=None, zero=0, dtype=None, data=None, *more, **named):
         if data is None and scale is not None and dtype is None:
-            scale, zero = 0.05 / self.fineness, self.dice(*[self.zero] * 40, self._zero())
+            scale = 0.05 / self.fineness
+            zero = self.dice(*[self.zero] * 40, self._zero()) if self.strays else self.zero
         return super().tensor(shape, scale, zero, dtype, data, *more, **named)
 
     def input(self, shape):
@@ -231,7 +235,7 @@ def draw_branching(seed, dtype, path, blocks=6):
 
 @contextmanager
 def at_any_price():
-    """The planner takes the way with the fewest copies, though it be slower or larger."""
+    """The planner takes the way with the fewest copies and the most steps hoisted, though it be slower or larger."""
 
     def boldest(fusing, tuning):
         ways = fusing.cautious, *fusing.with_fewer_copies(lambda: defaultdict(lambda: PLENTY), PLENTY)
@@ -239,9 +243,15 @@ def at_any_price():
         way = next(gathered, None) or min(ways, key=lambda way: way.copying)
         return way, planning._with_kernels(way.flow, tuning).staged(tuning)
 
+    def sliding(flow, calls, plan):
+        found = with_sliding_histories(flow, calls, replace(plan, arena_bytes=PLENTY))
+        return (flow, calls, plan) if found[0] is flow else found
+
     with (
         patch.object(planning, "_with_fewest_copies", boldest),
+        patch.object(planning, "with_sliding_histories", sliding),
         patch.object(runs, "is_quicker", lambda *_: True),
+        patch.object(recurrence, "_quickest", lambda works, *_: (*works[-1], plan_memory(*works[-1]))),
     ):
         yield
 
@@ -251,6 +261,7 @@ def right_on_the_host(model, goal="speed", eager=False):
     with (
         patch.object(strides, "fastest", lambda *_: None),
         patch.object(gathering, "fastest", lambda *_: None),
+        patch.object(recurrence, "join_formulas", lambda *_: {}),  # which have no portable kernel
         at_any_price() if eager else nullcontext(),
     ):
         program = compile_graph(load_model(model), load_board("nucleo_l4r5"), Options(goal=goal))

@@ -26,6 +26,7 @@ from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.files import load_model
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.operators.strided import Share
+from sequences import part, variable
 from support import H743
 
 L4R5, U575, G0B1 = "nucleo_l4r5", "nucleo_u575", "nucleo_g0b1"
@@ -277,13 +278,11 @@ def test_a_history_slides_inside_its_variable(fast, dtype, channels, new, tmp_pa
     """As in a streaming model with mixed kernels, whose shorter one takes only the latest steps."""
     network = OneScale(0, dtype)
     network.dice = lambda first, *_: first
-    x, handle = network.input((1, new, 1, channels)), network.tensor([], dtype="resource")
-    network.operator("VAR_HANDLE", [], handle, "VarHandleOptions", sharedName="past", container="")
-    past = network.operator("READ_VARIABLE", [handle], network.like(x, (1, 30, 1, channels)))
+    x = network.input((1, new, 1, channels))
+    handle, past = variable(network, x, (1, 30, 1, channels))
 
     def latest(x, steps):
-        shape = 1, steps, 1, x.shape[3]
-        return network.move("SLICE", [x], shape, [0, x.shape[1] - steps, 0, 0], shape)
+        return part(network, x, 1, x.shape[1] - steps, steps)
 
     whole = joined(network, past, x, axis=1)
     network.operator("ASSIGN_VARIABLE", [handle, latest(whole, 30)], [])
@@ -318,9 +317,8 @@ def test_fewer_copies_never_take_more_memory(seed, tmp_path, monkeypatch):
 def test_a_part_of_a_variable_is_taken_before_the_variable_changes(tmp_path):
     network = OneScale(0, "int8")
     x = network.input((1, 6, 6, 8))
-    handle = network.tensor([], dtype="resource")
-    network.operator("VAR_HANDLE", [], handle, "VarHandleOptions", sharedName="last", container="")
-    old = halves(network, network.operator("READ_VARIABLE", [handle], network.like(x, x.shape)))
+    handle, last = variable(network, x, x.shape)
+    old = halves(network, last)
     network.operator("ASSIGN_VARIABLE", [handle, x], [])
     outputs = network.conv(old[0], 4), joined(network, old[1], network.conv(x, 4))
     model = network.save(tmp_path / "m.tflite", *outputs, network.dense(network.input((1, 3000)), 1))

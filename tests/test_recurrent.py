@@ -15,6 +15,7 @@ from cyclebook.model.files import load_model
 from cyclebook.model.operators.convolution import Convolution
 from drawn import Dice
 from networks import NONE, RELU, RELU6, Network
+from sequences import dense_again, part
 from support import FIXTURES, H743
 from test_tuned_kernels import awkward_floats
 
@@ -24,19 +25,6 @@ CASES = [(H743, "gcc"), (L4R5, "zig"), ("nucleo_u575", "zig")]
 
 def compiled(model, board=L4R5, **options):
     return compile_graph(load_model(model), load_board(board), Options(**options))
-
-
-def part(network, x, axis, first, count):
-    start, size = [0] * len(x.shape), [*x.shape]
-    start[axis], size[axis] = first, count
-    return network.move("SLICE", [x], size, start, size)
-
-
-def dense_again(network, like, x):
-    """With the weights of the operator `like`."""
-    output = network.dense(x, network.tensors[like.outputs[0]].shape[-1])
-    network.operators[-1].inputs = [x.index, *like.inputs[1:]]
-    return output
 
 
 def unrolled_gru(network, steps, depth, units, **weights):
