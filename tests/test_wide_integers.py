@@ -5,6 +5,7 @@ import pytest
 
 import cyclebook
 from cyclebook.compiler.dsp.half_curves import signed_table
+from cyclebook.model.fixed_point import round_half_away
 from cyclebook.model.operators.curves import SIGMOID_16
 from drawn import Dice
 from networks import NONE, RELU, RELU6, RELU_N1_TO_1, Network
@@ -185,6 +186,24 @@ def test_dequantize(fast, tmp_path):
     assert set(kernels_of(fast, network, outputs, tmp_path, L4R5)) == {"dequantize_fpu"}
 
 
+@pytest.mark.parametrize(("board", "toolchain"), [(L4R5, "gcc"), ("nucleo_g0b1", "zig")])
+def test_hard_swish_gives_what_the_floats_do(fast, board, toolchain, tmp_path):
+    """The last pair of ranges is too far apart for a guess."""
+    network, outputs, expected = Network(dtype="int16"), [], []
+    steps = np.arange(-1 << 15, 1 << 15, 5).reshape(-1, 4).T.astype(np.int16)
+    for reaches in (4, 4), (9, 5.3), (70, 140), (0.2, 0.1), (50, 0.01):
+        scale, out_scale = np.float32(reaches) / 32767
+        network.inputs.append(x := network.tensor((1, steps.shape[1]), scale))
+        outputs.append(network.operator("HARD_SWISH", [x], network.tensor(x.shape, out_scale)))
+        real = steps * scale
+        real = real * (real + 3).clip(0, 6) * np.float32(1 / 6) / out_scale
+        expected.append(round_half_away(real).clip(-32768, 32767))
+    model = network.save(tmp_path / "m.tflite", *outputs)
+    result = fast.run(model, board, inputs=[steps] * len(outputs), toolchain=toolchain)
+    assert [layer.kernel for layer in result.layers] == ["swish_guessed"] * 4 + ["swish_int16"]
+    np.testing.assert_array_equal(result.outputs, expected)
+
+
 def test_prelu_on_floats(fast, tmp_path):
     network = OddScales(0, "float32")
     assert set(kernels_of(fast, network, list(arithmetic(network, ["PRELU"] * 5)), tmp_path, U575)) == {
@@ -224,10 +243,10 @@ def test_int16_layers_on_parts_of_a_joined_tensor(fast, tmp_path):
             network.operator(op, [a, b], network.like(a, a.shape))
             for op in ("MAXIMUM", "PRELU", "SQUARED_DIFFERENCE")
         ),
-        *(network.operator(op, [b], network.like(a, a.shape)) for op in ("RELU", "TANH")),
+        *(network.operator(op, [b], network.like(a, a.shape)) for op in ("RELU", "TANH", "HARD_SWISH")),
         *(network.pool(op, a, (3, 3), (1, 1), True) for op in ("MAX_POOL_2D", "AVERAGE_POOL_2D")),
     ]
-    joined = network.move("CONCATENATION", made, (1, 6, 5, 77), table="ConcatenationOptions", axis=3)
+    joined = network.move("CONCATENATION", made, (1, 6, 5, 88), table="ConcatenationOptions", axis=3)
     outputs = (
         network.conv(joined, 2),
         network.pool("AVERAGE_POOL_2D", a, (2, 2), (1, 1)),
@@ -237,12 +256,14 @@ def test_int16_layers_on_parts_of_a_joined_tensor(fast, tmp_path):
     )
     kernels = kernels_of(fast, network, outputs, tmp_path, L4R5)
     assert "copy" not in kernels
+    assert "swish_guessed" in kernels
     assert sum(each.endswith("_halves") for each in filter(None, kernels)) >= 9
 
 
 def test_exported_int16_kernels_compile_strictly_with_no_optimiser(tmp_path):
     network = OddScales(7, "int16")
-    outputs = [*sums(network), network.lstm(network.input((1, 1, 4)), 3)]
+    x = network.input((1, 1, 4))
+    outputs = [*sums(network), network.lstm(x, 3), network.curve("HARD_SWISH", x)]
     exported = cyclebook.export(network.save(tmp_path / "m.tflite", *outputs), L4R5, tmp_path)
     gcc(
         tmp_path,

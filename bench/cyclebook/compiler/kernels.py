@@ -12,11 +12,13 @@ from cyclebook.compiler.dsp import convolution, depthwise, sliding, winograd
 from cyclebook.compiler.dsp.hybrid import hybrid
 from cyclebook.compiler.dsp.scaling import Channels, Form
 from cyclebook.compiler.pitches import can_serve
+from cyclebook.compiler.swish import guessed_swish
 from cyclebook.compiler.tuning import FETCH_CYCLES, Tuning
 from cyclebook.model.call import Call, Routine
 from cyclebook.model.classical.stages import Stage
 from cyclebook.model.graph import Operation
 from cyclebook.model.operators.convolution import Convolution
+from cyclebook.model.operators.unary import HardSwish
 from cyclebook.model.tensor import Tensor, constant
 
 FEW_CHANNELS = 2  # of the output, up to which gathering a window takes longer than using it
@@ -36,7 +38,9 @@ def fastest(
         return operation.calls(lambda part, like: fastest(part, tuning, room, like=like) or part.lower())
     if isinstance(operation, Stage):
         return trees.calls_for(operation, tuning)
-    if tuning.core == "m0plus":
+    if isinstance(operation, HardSwish):
+        variants = guessed_swish(operation, tuning)
+    elif tuning.core == "m0plus":
         variants = m0.variants(operation, tuning, room, shared)
     elif isinstance(operation, Convolution) and not operation.input.is_float:
         variants = _on_dsp(convolution.trimmed(operation), tuning, room, shared)

@@ -9,7 +9,16 @@ KNOW_PITCHES = {
     *("conv_dsp", "conv_winograd", "conv_winograd_bytes", "conv_fpu", "conv_m0", "dense_m0", "conv_float_m0"),
     *("depthwise_dsp", "depthwise_planes", "depthwise_m0"),
     *("add_dsp", "binary_dsp", "lines_dsp", "binary_fpu", "binary_m0", "add_linear", "arithmetic_m0"),
-    *("table", "lines", "curves_fpu", "ramps_fpu", "curves_m0", "quantize_fpu", "convert_m0"),
+    *(
+        "table",
+        "lines",
+        "curves_fpu",
+        "ramps_fpu",
+        "curves_m0",
+        "quantize_fpu",
+        "convert_m0",
+        "swish_guessed",
+    ),
     *("pool_dsp", "pool_fpu", "pool_m0", "mean_dsp", "mean_m0"),
     *(
         "binary_halves",

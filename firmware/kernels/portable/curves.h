@@ -67,6 +67,11 @@ CB_INLINE float cb_tanh(float x)
     return __builtin_copysignf(t / (t + 2), x);
 }
 
+CB_INLINE float cb_hard_swish(float x)
+{
+    return x * cb_clamp_float(x + 3, 0, 6) * (1.0f / 6);
+}
+
 /* atanh(s) / s, from z = s^2 up to 0.03. */
 CB_INLINE float cb_atanh_ratio(float z)
 {

@@ -37,7 +37,7 @@ CB_INLINE float cb_function_float(const cb_function_params *p, float x)
     case CB_LEAKY_RELU: return cb_clamp_float(p->slope == 1 || cb_is_less(0, x) ? x : x * p->slope, p->low, p->high);
     case CB_LOGISTIC: return cb_logistic(x);
     case CB_TANH: return cb_tanh(x);
-    case CB_HARD_SWISH: return x * cb_clamp_float(x + 3, 0, 6) * (1.0f / 6);
+    case CB_HARD_SWISH: return cb_hard_swish(x);
     case CB_ELU: return x < 0 ? cb_expm1(x) : x;
     case CB_GELU: return x * cb_normal_integral(x);
     case CB_GELU_TANH: return x * cb_logistic(1.59576912f * (x + 0.044715f * x * x * x));

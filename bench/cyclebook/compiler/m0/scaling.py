@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from cyclebook.compiler.dsp.scaling import shortened
 from cyclebook.compiler.m0.thumb import Thumb, listed
 from cyclebook.compiler.planes import scaling_on_m0
 from cyclebook.compiler.ranges import Sums
@@ -130,7 +131,7 @@ class Channels:
             return cls(sums.weights, bias, sums.weights[:, :0], NoScaling(size, 0, False, False, 0, 0))
         multipliers, shifts, point = sums.multipliers, -sums.shifts, 32 - 8 * size
         if not sums.rounds_twice:
-            multipliers = np.minimum((multipliers + (1 << 15)) >> 16, 0x7FFF)
+            multipliers = shortened(multipliers)
         if shifts.min() < 1 or shifts.max() >= point:
             return None
         places = shifts + (31 if sums.rounds_twice else 15)  # of the multiplier, below its point

@@ -104,7 +104,7 @@ def _lies_in_a_row(conv: Convolution) -> bool:
     """Whether the inputs of each sum are one run of memory."""
     window = conv.window
     whole_rows = window.kernel[0] == 1 or window.kernel[1] == window.size[1]
-    packed = conv.groups == 1 and (conv.is_hybrid or not conv.source.gap) and window.dilation == (1, 1)
+    packed = conv.groups == 1 and not conv.source.gap and window.dilation == (1, 1)
     return not window.is_padded and (window.taps == 1 or (packed and whole_rows))
 
 

@@ -115,6 +115,24 @@ class Function(ValueByValue):
         return ON_REALS[self.curve](values[0]) if exact else None
 
 
+@dataclass(eq=False)
+class HardSwish(Function):
+    """On int16 with no zero points. It goes through float32, a value at a time."""
+
+    def lower(self) -> list[Call]:
+        whole = self.original
+        params = {**self.run_params(), "in_scale": whole.input.scale, "out_scale": whole.output.scale}
+        arguments = {"input": self.source.of(self.input), "output": self.target.of(self.output)}
+        return [Call("swish_int16", params, arguments, 35 * self.count, self.leads)]
+
+    def evaluate(self, values: Sequence[Array]) -> Array:
+        whole = self.original
+        with np.errstate(all="ignore"):
+            x = values[0].astype(np.float32) * np.float32(whole.input.scale)
+            steps = x * (x + 3).clip(0, 6) * np.float32(1 / 6) / np.float32(whole.output.scale)
+        return fixed_point.round_half_away(np.nan_to_num(steps, nan=-np.inf)).clip(*self.clamp)
+
+
 def every_byte(tensor: Tensor) -> Array:
     """The values of an 8-bit tensor, in the order of a table."""
     return np.arange(256, dtype=np.uint8).view(tensor.dtype)
@@ -165,6 +183,9 @@ def leaky_relu(layer: Layer, options: Any) -> None:
 
 def _add_curve(layer: Layer, curve: Curve) -> None:
     x, output = _ends(layer)
+    if x.dtype == np.int16 and curve == Curve.HARD_SWISH and x.zero_point == output.zero_point == 0:
+        layer.add(HardSwish([x], output, curve, output.limits))
+        return
     if x.dtype == np.int16 and curve not in (Curve.LOGISTIC, Curve.TANH):
         with float_result(layer, x.shape) as real:
             layer.add(Function([as_float(layer, x)], real, curve, real.limits))
