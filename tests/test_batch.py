@@ -84,3 +84,9 @@ def test_a_computer_without_dot_products_gives_the_same():
     program = f"from test_batch import *; {check}"
     plain = {"NUMBA_CPU_NAME": "generic", "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", program], env=os.environ | plain, check=True, timeout=600)
+
+
+def test_int16_hard_swish(tmp_path):
+    network = Network(dtype="int16")
+    model = network.save(tmp_path / "m.tflite", network.curve("HARD_SWISH", network.input((1, 300))))
+    assert_as_the_reference(load_model(model), random_inputs(model, 3))

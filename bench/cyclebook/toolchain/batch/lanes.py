@@ -91,7 +91,7 @@ def quantise(x: Array, scale: np.float32, zero: int, low: int, high: int, output
 
 @_loop
 def quantise_to_range(x: Array, symmetric: bool, steps: Array, scales: Array) -> None:
-    """As cb_quantize_to_range does, for each batch. The steps are counted from the zero point."""
+    """As cb_quantize_image does, for each batch. The steps are counted from the zero point."""
     size, least, most, one = len(x) // len(scales), np.float32(-128), np.float32(127), np.float32(1)
     for batch in range(len(scales)):
         rows = range(np.uint64(batch * size), np.uint64((batch + 1) * size))
