@@ -1,7 +1,8 @@
 """Depthwise convolution with small kernels: one channel at a time, its weights in registers, sliding along rows.
 
 Each column of the input is loaded once, two rows to a register, and goes into every output that it reaches.
-The sums of the outputs under way wait in registers, by age.
+The sums of the outputs under way wait in registers. Each keeps its own, which leaves the scheduler the most room.
+In a loop or with a stride they move along by age, so that every window finds them in the same place.
 """
 
 import contextlib
@@ -141,6 +142,9 @@ class _Generator:
         self.inputs, self.output = Pointer("r0"), Pointer("r2")
         self.height, self.width = self.window.kernel
         self.biased = band.scaling.form != Form.UNBIASED
+        self.under_way = (self.width - 2) // self.window.stride[1] + 1 if self.width > 1 else 0
+        self.sums: dict[int, str] = {}  # by the column at which each one's window starts
+        self.by_age: list[str] = []
         self.held: dict[int, str] = {}  # of the bias (-1) and the scaling's constants
         self.stacked: dict[int, str] = {}
 
@@ -166,9 +170,8 @@ class _Generator:
         code.section("One channel's constants")
         stream, words = Pointer(code.restore(self.stream), to_flash=True), -(-window.taps // 2)
         self.weights = [code.load(stream, 4 * (self.biased + n)) for n in range(words)]
-        slots = (self.width - 2) // window.stride[1] + 1 if self.width > 1 else 0
         # What is left after the sums and a column's values may hold constants, the most often used first.
-        spare = code.free + 1 - slots - (self.height + 1) // 2 - 1 - band.scaling.shows_negatives
+        spare = code.free + 1 - self.under_way - (self.height + 1) // 2 - 1 - band.scaling.shows_negatives
         numbers = [*range(band.scaling.words), *[-1] * self.biased]
         spare -= 0 if spare >= len(numbers) else max(band.scaling.words - spare, 0)
         for rank, number in sorted(enumerate(numbers), reverse=True):
@@ -179,7 +182,6 @@ class _Generator:
                 self.stacked[number] = code.spill(register)
         code.move(stream, 4 * (self.biased + words + band.scaling.words))
         code.spill(stream.register, self.stream)
-        self.sums = [code.take() for _ in range(slots)]
         row = 0
         for count, above, below in band.rows:
             in_step, out_step = (
@@ -190,7 +192,7 @@ class _Generator:
             with code.loop(count, {self.output: out_step, self.inputs: in_step}):
                 self._row(row * in_step, row * out_step, range(above, self.height - below))
             row += count
-        code.release(*self.weights, *self.sums, *self.held.values())
+        code.release(*self.weights, *self.held.values())
 
     def _row(self, source: int, target: int, present: range) -> None:
         """Columns are counted from the first of the padding. In the middle ones, all outputs are in range."""
@@ -203,6 +205,7 @@ class _Generator:
         unroll = max((room - (total - max(last - first, 0))) // stride, 1) * stride
         unroll = next(n for n in range(unroll, 0, -stride) if n + (last - first) % n <= unroll or n == stride)
         trips = (last - first) // unroll if total > room and last - first >= 2 * unroll else 0
+        self.by_age = [self.code.take() for _ in range(self.under_way * bool(trips or stride > 1))]
         for column in range(first if trips else total):
             self._column(column, source, target, present)
         if trips:
@@ -213,8 +216,10 @@ class _Generator:
             with self.code.loop(trips, strides):
                 for column in range(first, first + unroll):
                     self._column(column, source, target, present)
+            self.sums = {start + (trips - 1) * unroll: each for start, each in self.sums.items()}
             for column in range(first + trips * unroll, total):
                 self._column(column, source, target, present)
+        self.code.release(*self.by_age)
 
     def _column(self, column: int, source: int, target: int, present: range) -> None:
         code, window, stride = self.code, self.window, self.window.stride[1]
@@ -228,8 +233,18 @@ class _Generator:
         values = self._values(column - window.before[1], source, present)
         finished = None
         for tap in taps:  # the oldest first, so that each moves into a place that has just been left
-            total = self.sums[tap // stride] if tap < self.width - 1 else (finished := code.take())
-            self._multiply(total, values, tap, self.sums[(tap - 1) // stride] if tap else self._bias(total))
+            so_far, is_last = self.sums.pop(column - tap, ""), tap == self.width - 1
+            if not self.by_age:
+                total = so_far or code.take()
+            elif is_last:
+                total = code.take()
+            else:
+                total = self.by_age[tap // stride]
+            self._multiply(total, values, tap, so_far or self._bias(total))
+            if is_last:
+                finished = total
+            else:
+                self.sums[column - tap] = total
         code.release(*dict.fromkeys(values))
         if finished:
             emit_scaling(code, [finished], self._lend, self.band.scaling)
@@ -273,9 +288,12 @@ class _Generator:
 
         values = []
         for row in range(0, self.height, 2):
-            values.append(value(row))
-            if row + 1 < self.height:
-                code.emit("pkhbt", values[-1], values[-1], lower := value(row + 1), shift="lsl #16")
+            # The shifter needs the lower row a cycle early. Sums that move by age do better in the plain order.
+            rows = range(row, min(row + 2, self.height))
+            loaded = {each: value(each) for each in (rows if self.by_age else reversed(rows))}
+            values.append(loaded[row])
+            if lower := loaded.get(row + 1):
+                code.emit("pkhbt", values[-1], values[-1], lower, shift="lsl #16")
                 code.release(lower)
         return values
 
