@@ -5,6 +5,7 @@ import pytest
 
 import cyclebook
 from cyclebook.compiler.dsp.scaling import Channels, Form
+from cyclebook.compiler.program import compile_graph
 from cyclebook.compiler.ranges import Sums
 from cyclebook.model.files import load_model
 from cyclebook.model.fixed_point import apply_multiplier
@@ -287,6 +288,19 @@ def test_winograd_from_bytes(fast, board, toolchain, dtype, tmp_path):
         outputs.append(network.pool("MAX_POOL_2D", y, (2, 2), (2, 2)) if dice(True, False) else y)
     kernels = kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain)
     assert kernels.count("conv_winograd_bytes") >= 3
+
+
+@pytest.mark.parametrize(("toolchain", "dtype"), [("zig", "int8"), ("gcc", "uint8")])
+def test_compact_tiles(fast, toolchain, dtype, tmp_path):
+    network = Network(len(dtype), dtype)
+    dice, outputs = Dice(network.random), []
+    for depth, kernel, channels in [(64, 1, 63), (22, 1, 7), (3, 3, 5), (17, 1, 1), (9, 3, 40), (53, 1, 70)]:
+        x = network.input((1, *dice((5, 5), (7, 5), (6, 7)), depth))
+        outputs.append(network.conv(x, channels, (kernel, kernel), stride=(1, 1), **dice.weighted()))
+    kernels_of(fast, network, outputs, tmp_path, "nucleo_l4r5", toolchain=toolchain)
+    program = compile_graph(load_model(tmp_path / "m.tflite"), cyclebook.load_board("nucleo_l4r5"))
+    texts = ["\n".join(each.lines) for each in program.routines]
+    assert {"stm" in text for text in texts if "smlsdx" in text} == {False, True}  # with a copy and without
 
 
 def scaled_on_chip(channels, number, sums):

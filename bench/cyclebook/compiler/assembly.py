@@ -10,10 +10,13 @@ from cyclebook.compiler.schedule import Instruction, Unit, schedule
 from cyclebook.model.call import Routine
 
 FREE_REGISTERS = (*(f"r{number}" for number in range(4, 13)), "lr")  # r0 to r3 bring the arguments
+REGISTERS = ("r0", "r1", "r2", "r3", *FREE_REGISTERS)
 FLAGS, OPENING = "flags", "push    {r4-r11, lr}"
 UNITS = {
     **dict.fromkeys(("mul", "mla", "smmla", "smmlar", "smmul", "smlawb", "smlawt"), Unit.MULTIPLY),
-    **dict.fromkeys(("smlad", "smladx", "smuad", "smlabb", "smlabt", "smlatb", "smlatt"), Unit.MULTIPLY),
+    **dict.fromkeys(
+        ("smlad", "smladx", "smlsd", "smlsdx", "smuad", "smlabb", "smlabt", "smlatb", "smlatt"), Unit.MULTIPLY
+    ),
     **dict.fromkeys(("sxtb16", "uxtb16", "pkhbt", "pkhtb", "bfi", "sadd16", "ssub16"), Unit.SIMD),
     **dict.fromkeys(("smmulr", "smulbb", "smulbt", "smultb", "smultt"), Unit.MULTIPLY),
     **dict.fromkeys(("sxtab16", "uxtab16", "qadd16"), Unit.SIMD),
@@ -37,6 +40,7 @@ class Pointer:
     position: int = 0
     to_flash: bool = False
     in_order: bool = False  # its loads stay so, as an output that overwrites them needs
+    walks: bool = False  # a load of the very next word leaves it after that, which saves a loop's addition
 
     @property
     def turn(self) -> tuple[str, ...]:
@@ -131,11 +135,34 @@ class Code:
 
     def load(self, pointer: Pointer, position: int, target: str | None = None, kind: str = "word") -> str:
         address, target = self._address(pointer, position), target or self.take()
-        text = self._access(LOADS[kind], target, address)
+        text, writes = self._access(LOADS[kind], target, address), (target, *pointer.turn)
+        if pointer.walks and position == pointer.position and kind == "word":
+            text, writes = f"ldr     {target}, [{pointer.register}], #4", (*writes, pointer.register)
+            pointer.position += 4
         traits = {"narrow": kind != "word", "from_flash": pointer.to_flash}
-        writes = target, *pointer.turn
         self._block.append(Instruction(text, Unit.LOAD, writes, (pointer.register,), (), None, **traits))
         return target
+
+    def load_each(self, pointer: Pointer, position: int, count: int) -> list[str]:
+        return [self.load(pointer, position + 4 * n) for n in range(count)]
+
+    def copy(self, source: Pointer, position: int, target: Pointer, words: int, through: list[str]) -> None:
+        """Aligned words, to where the `target` points. No load of the copy may follow in the same block."""
+        self.move(source, position)
+        for first in range(0, words, len(through)):
+            if len(values := sorted(through[: words - first], key=REGISTERS.index)) == 1:
+                self.store(self.load(source, source.position, values[0]), target, target.position)
+                return
+            (origin, goal), count = (source.register, target.register), len(values)
+            listed = f"{{{', '.join(values)}}}"
+            self._block += [
+                Instruction(
+                    f"ldm.w   {origin}!, {listed}", Unit.LOAD, (*values, origin), (origin,), words=count
+                ),
+                Instruction(f"stm.w   {goal}!, {listed}", Unit.STORE, (goal,), (*values, goal), words=count),
+            ]
+            source.position += 4 * count
+            target.position += 4 * count
 
     def store(self, source: str, pointer: Pointer, position: int, size: int = 4) -> None:
         mnemonic, address = {1: "strb", 2: "strh", 4: "str"}[size], self._address(pointer, position)

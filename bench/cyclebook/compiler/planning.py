@@ -30,7 +30,7 @@ from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call, Routine
 
 LEAST_SPARE_BYTES = 2048
-MOST_EXTRA = 0.01  # of the cycles, for a smaller arena
+MOST_EXTRA = 0.0125  # of the cycles, for a smaller arena
 CALLER_LINES = 100  # instructions of C around a routine
 
 

@@ -27,6 +27,7 @@ class Instruction:
     narrow: bool = False  # a load of less than a word
     from_flash: bool = False
     floating: bool = False  # it names a register of the FPU
+    words: int = 1  # that it moves, which only a Cortex-M4 is given more of
 
 
 def schedule(block: list[Instruction], core: Core) -> tuple[list[Instruction], int]:
@@ -54,7 +55,9 @@ def schedule(block: list[Instruction], core: Core) -> tuple[list[Instruction], i
             cycle, partner = cycle + 1, None
             continue
         previous = ordered[-1] if ordered else None
-        chosen = max(ready, key=lambda each: (_suits(each, previous, core), chain[each]))
+        chosen = ready[0]
+        if len(ready) > 1:
+            chosen = max(ready, key=lambda each: (_suits(each, previous, core), chain[each]))
         unblocked.remove(chosen)
         ordered.append(chosen)
         for later, delay in followers[chosen]:
@@ -65,8 +68,7 @@ def schedule(block: list[Instruction], core: Core) -> tuple[list[Instruction], i
         if core == "m7" and not partner:
             partner = chosen
         else:
-            opens_a_load = core == "m4" and chosen.unit == Unit.LOAD and not _overlaps(previous, chosen)
-            cycle, partner = cycle + 1 + opens_a_load, None
+            cycle, partner = cycle + (_cycles_on_m4(previous, chosen) if core == "m4" else 1), None
     return ordered, cycle + bool(partner)
 
 
@@ -79,9 +81,10 @@ def _dependencies(block: list[Instruction], core: Core) -> dict[Instruction, lis
         for register in instruction.reads:
             if source := writer.get(register):
                 followers[source].append((instruction, _latency(source, instruction, register, core)))
+        gap = 2 * (core == "m4" and instruction.unit == Unit.LOAD)  # after a store, which would make it wait
         for register in instruction.writes:
             for user in users.pop(register, ()):
-                followers[user].append((instruction, 0))
+                followers[user].append((instruction, gap if gap and user.unit == Unit.STORE else 0))
             writer[register] = instruction
         for register in dict.fromkeys((*instruction.reads, *instruction.writes)):
             users.setdefault(register, []).append(instruction)
@@ -94,6 +97,8 @@ def _latency(source: Instruction, user: Instruction, register: str, core: Core) 
         return 2 if core != "m7" else 4 if register == user.accumulator or not source.accumulator else 6
     if source.floating:
         return 1 + (core == "m7")
+    if source.unit == Unit.LOAD and register in source.reads and register != source.writes[0]:
+        return 1  # a base that was written back
     if core == "m4":
         return 1 + is_address
     if not is_address and (
@@ -119,7 +124,16 @@ def _pairs(older: Instruction, younger: Instruction) -> bool:
 
 def _overlaps(previous: Instruction | None, load: Instruction) -> bool:
     """On the Cortex-M4 a load is a cycle cheaper after another from the same memory."""
-    return previous is not None and previous.unit == Unit.LOAD and previous.from_flash == load.from_flash
+    if previous is None or previous.unit != Unit.LOAD:
+        return False
+    return previous.from_flash == load.from_flash and previous.words == load.words == 1
+
+
+def _cycles_on_m4(previous: Instruction | None, instruction: Instruction) -> int:
+    if instruction.unit != Unit.LOAD:
+        return instruction.words + (instruction.words > 1)
+    after_store = previous is not None and previous.unit == Unit.STORE
+    return instruction.words + (not _overlaps(previous, instruction)) + after_store
 
 
 def _suits(instruction: Instruction, previous: Instruction | None, core: Core) -> int:
@@ -128,7 +142,7 @@ def _suits(instruction: Instruction, previous: Instruction | None, core: Core) -
     if core != "m4":
         return 0
     # Save loads up and then do them all. A store is free after a load, and makes the next load wait.
-    after_load = previous is not None and previous.unit == Unit.LOAD
+    after_load = previous is not None and previous.unit == Unit.LOAD and previous.words == 1
     if instruction.unit == Unit.LOAD:
         return 3 if _overlaps(previous, instruction) else -1
     return 2 if instruction.unit == Unit.STORE and after_load else 1 if instruction.unit == Unit.STORE else 0

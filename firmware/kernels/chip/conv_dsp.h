@@ -1,7 +1,7 @@
 /* Cyclebook kernels: convolution on the DSP extension.
  *
- * The windows of a few output pixels are gathered, four values to two words. A generated routine then multiplies
- * them by all the weights. Within a tile, word j of the window of pixel i is at j * tile_pixels + i.
+ * The windows of a few output pixels are gathered, four values to two words, or to one if they are compact. A generated
+ * routine then multiplies them by all the weights. Within a tile, word j of the window of pixel i is at j * tile_pixels + i.
  */
 #ifndef CB_CONV_DSP_H
 #define CB_CONV_DSP_H
@@ -10,9 +10,17 @@
 
 typedef cb_conv_params cb_conv_dsp_params;
 
+enum { CB_WIDENED, CB_PAIRED, CB_COMPACT };
+
 struct cb_gathering {
-    int32_t type, paired, tile_pixels;
+    int32_t type, form, tile_pixels;
 };
+
+/* From one four values of a pixel to the next. */
+CB_INLINE int32_t cb_step_words(struct cb_gathering how)
+{
+    return (how.form == CB_COMPACT ? 1 : 2) * how.tile_pixels;
+}
 
 /* Takes four bytes, or two words of int16, and returns where the next four go. */
 CB_INLINE cb_word *cb_put_four(struct cb_gathering how, uint32_t word, uint32_t second, cb_word *patch)
@@ -20,12 +28,14 @@ CB_INLINE cb_word *cb_put_four(struct cb_gathering how, uint32_t word, uint32_t 
     if (how.type == CB_INT16) {
         patch[0] = (word & 0xFFFF) | second << 16;
         patch[how.tile_pixels] = word >> 16 | (second & 0xFFFF0000);
+    } else if (how.form == CB_COMPACT) {
+        patch[0] = word ^ (how.type == CB_UINT8 ? 0x80008000 : 0x00800080);
     } else {
         word ^= how.type == CB_UINT8 ? 0x80808080 : 0;
         patch[0] = cb_even_bytes(word);
-        patch[how.tile_pixels] = how.paired ? word ^ 0x007F007F : cb_odd_bytes(word);
+        patch[how.tile_pixels] = how.form == CB_PAIRED ? word ^ 0x007F007F : cb_odd_bytes(word);
     }
-    return patch + 2 * how.tile_pixels;
+    return patch + cb_step_words(how);
 }
 
 /* A window is rows x runs runs of `length` neighbouring values. The whole fours of each come first.
@@ -100,8 +110,8 @@ CB_INLINE void cb_gather_taps(const cb_conv_params *p, struct cb_gathering how, 
                 cb_gather_runs(how, image + (y * p->in_w + x) * pixel, 1, 0, 1, 0, depth, patch);
             else
                 CB_UNROLL(4) for (int32_t i = 0; i < depth / 4; i++)
-                    cb_put_four(how, padding, padding, patch + 2 * i * how.tile_pixels);
-            patch += depth / 2 * how.tile_pixels;
+                    cb_put_four(how, padding, padding, patch + i * cb_step_words(how));
+            patch += depth / 4 * cb_step_words(how);
         }
 }
 
@@ -126,7 +136,7 @@ CB_INLINE void cb_conv_group(const cb_conv_params *p, struct cb_gathering how, c
                              cb_routine *last_tile, int8_t *output)
 {
     const int32_t window = p->kernel_h * p->kernel_w * p->in_channels / p->groups;
-    const int32_t tile_words = (window + 3) / 4 * 2 * how.tile_pixels;
+    const int32_t tile_words = (window + 3) / 4 * cb_step_words(how);
     const int32_t tile_bytes = how.tile_pixels / CB_POOL_TAPS(p) * p->out_pitch * cb_size(p->out_type);
     cb_word *const end = patches + tiles * tile_words, *tile = patches;
     int32_t gathered = 0;
@@ -155,10 +165,10 @@ CB_INLINE void cb_conv_group(const cb_conv_params *p, struct cb_gathering how, c
 }
 
 CB_KERNEL void cb_conv_dsp(const cb_conv_dsp_params *p, const void *input, const uint32_t *weights,
-                           int32_t group_words, int32_t paired, void *patches, int32_t tile_pixels, int32_t tiles,
+                           int32_t group_words, int32_t form, void *patches, int32_t tile_pixels, int32_t tiles,
                            cb_routine *whole_tiles, cb_routine *last_tile, void *output)
 {
-    const struct cb_gathering how = {p->in_type, paired, tile_pixels};
+    const struct cb_gathering how = {p->in_type, form, tile_pixels};
     const int32_t in_bytes = p->in_channels / p->groups * cb_size(p->in_type);
     const int32_t out_bytes = p->out_channels / p->groups * cb_size(p->out_type);
     for (int32_t group = 0; group < p->groups; group++)

@@ -13,7 +13,7 @@ CB_INLINE cb_word *cb_gather_fours(struct cb_gathering how, const int8_t *run, i
 {
     if (length >= 4)
         cb_gather_runs(how, run + at, 1, 0, 1, 0, length & ~3, patch);
-    return patch + length / 4 * 2 * how.tile_pixels;
+    return patch + length / 4 * cb_step_words(how);
 }
 
 struct cb_leftovers {
@@ -39,11 +39,11 @@ CB_INLINE void cb_gather_rest(struct cb_gathering how, const int8_t *run, int32_
 #define CB_TAKE_REST(n) cb_gather_rest(how, (const int8_t *)run##n, pixel * pitch##n, length##n, &rest);
 
 CB_KERNEL void cb_conv_runs_dsp(const cb_conv_runs_dsp_params *p, CB_EACH_RUN(CB_RUN_ARGUMENTS) const uint32_t *weights,
-                                int32_t paired, void *patches, int32_t tile_pixels, int32_t tiles,
+                                int32_t form, void *patches, int32_t tile_pixels, int32_t tiles,
                                 cb_routine *whole_tiles, cb_routine *last_tile, void *output)
 {
-    const struct cb_gathering how = {p->in_type, paired, tile_pixels};
-    const int32_t tile_words = (p->in_channels + 3) / 4 * 2 * tile_pixels;
+    const struct cb_gathering how = {p->in_type, form, tile_pixels};
+    const int32_t tile_words = (p->in_channels + 3) / 4 * cb_step_words(how);
     CB_UNROLL(1) for (int32_t pixel = 0; pixel < p->out_h;) {
         const int32_t first = pixel, end = cb_min(first + tiles * tile_pixels, p->out_h);
         cb_word *tile = (cb_word *)patches;

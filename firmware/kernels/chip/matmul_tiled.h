@@ -52,7 +52,7 @@ CB_KERNEL void cb_matmul_tiled(const cb_matmul_tiled_params *p, const int8_t *a,
                              int32_t group, const uint32_t *scaling, cb_word *weights, cb_word *patches,
                              int32_t tile_pixels, cb_routine *whole_tile, cb_routine *last_tile)
 {
-    const struct cb_gathering how = {CB_INT8, 0, tile_pixels};
+    const struct cb_gathering how = {CB_INT8, CB_WIDENED, tile_pixels};
     CB_FOR_EACH_MATRIX(p, i, j) {
         cb_lay_out(p, b + j, group, scaling, weights);
         CB_UNROLL(1) for (int32_t row = 0; row < p->rows; row += tile_pixels) {

@@ -15,12 +15,15 @@ from cyclebook.compiler.dsp.matrix import (
 )
 from cyclebook.compiler.dsp.scaling import Channels, Form
 from cyclebook.compiler.tuning import SMALLEST_LOOP, Tuning
-from cyclebook.model.call import Arguments, Call, Routine, Scratch
+from cyclebook.model.call import Arguments, Call, Part, Routine, Scratch
 from cyclebook.model.operators.convolution import Convolution
 from cyclebook.model.tensor import Array
 from cyclebook.model.window import with_axis
 
 MOST_REPEATS = 8
+COMPACT_PIXELS, COMPACT_STEPS = 3, range(4, 161)
+SURE_REPEATS = 6  # of a compact tile, with which no other is worth generating
+FORMS = {Packing.PAIRED: 1, Packing.COMPACT: 2}  # as in conv_dsp.h
 LEAST_LOSS = 0.03  # of a call, to be worth the memory for several tiles
 NARROW = 16  # channels, whose scaling takes little more flash than code that holds it
 TINY_MACS, SMALL_MACS = 256, 4096  # of a dense layer that may take longer to fetch than to run, or nearly
@@ -41,7 +44,8 @@ def dense(conv: Convolution, channels: Channels, tuning: Tuning, shared: bool) -
     if is_int16:  # which lies as a gathered window would, but for the middle two of each four
         fours = np.pad(channels.weights, ((0, 0), (0, -channels.weights.shape[1] % 4))).reshape(-1, 4)
         channels = replace(channels, weights=fours[:, [0, 2, 1, 3]].reshape(conv.out_channels, -1))
-    groups = (4, 1) if conv.macs <= TINY_MACS else (4,) if tuning.goal == "size" else (4, 5, 6, 8)
+    usual = (4, 5, 6, 7 if tuning.core == "m7" else 8)  # the M7 needs three registers for weights under way
+    groups = (4, 1) if conv.macs <= TINY_MACS else (4,) if tuning.goal == "size" else usual
     lengths = (SMALLEST_LOOP, SHORT_LOOP) if conv.macs <= SMALL_MACS and not shared else (SMALLEST_LOOP,)
     # With one scale for all channels, the code can hold it. Narrow layers do better to share their code.
     uniform = channels.scaling.form == Form.MERGED and not np.ptp(channels.constants, axis=0).any()
@@ -73,6 +77,10 @@ def convolution(conv: Convolution, channels: Channels, tuning: Tuning, room: int
     is_wide = channels.scaling.form == Form.WIDE  # the registers hold only four such sums
     widest = max(min(pixels, most, 2 if is_wide else 4) // conv.pool_taps, 1) * conv.pool_taps
     by_threes = widest == 4 and pixels % 4 and pixels % 3 == 0 and conv.pool_taps == 1
+    if compact := _compact_tile(conv, channels, tuning, room):
+        yield [_gathering_call(conv, channels, compact, tuning)]
+        if compact.repeats >= SURE_REPEATS:
+            return
     for pitch in [widest, 3] if by_threes else [widest]:
         group = 4 // pitch if is_wide else {1: 4, 2: 3}.get(pitch, 2)
         tile = _tile(conv, channels, pitch, min(group, conv.out_channels // conv.groups), pitch)
@@ -93,13 +101,35 @@ def convolution(conv: Convolution, channels: Channels, tuning: Tuning, room: int
             yield [_gathering_call(conv, channels, several, tuning)]
 
 
+def _compact_tile(conv: Convolution, channels: Channels, tuning: Tuning, room: int) -> Tile | None:
+    """It reads the weights for every three pixels, so they must come from RAM: all of them, or a group at a time."""
+    tiles = conv.batches * conv.window.out_pixels // COMPACT_PIXELS
+    tile = _tile(conv, channels, COMPACT_PIXELS, min(2, conv.out_channels // conv.groups), COMPACT_PIXELS)
+    suits = tuning.core == "m4" and tuning.goal == "speed" and tile.packing == Packing.PAIRED
+    if not (suits and tiles and conv.pool_taps == 1 and tile.steps in COMPACT_STEPS):
+        return None
+    tile = replace(tile, packing=Packing.COMPACT)
+    tile_bytes = tile.steps * tile.step_bytes
+    all_bytes = tile.group_bytes * conv.out_channels // tile.channels * (tuning.miss_wait > 0)
+    copies = all_bytes > 0 and all_bytes + tile_bytes > room
+    # It takes no more memory than the usual tiles, of four pixels in two bytes a value, would.
+    usual = 32 * tile.steps * np.clip(room // (32 * tile.steps), 1, MOST_REPEATS).item()
+    most = (usual - tile.group_bytes if copies else min(usual, room - all_bytes)) // tile_bytes
+    repeats = -(-tiles // -(-tiles // max(most, 1)))
+    return None if copies and repeats == 1 else replace(tile, repeats=repeats, copies=copies)
+
+
 def _stays_cached(tile: Tile, tuning: Tuning) -> bool:
     return tile.group_bytes * 8 <= tuning.cached_bytes * 7
 
 
-def _gathering_instructions(conv: Convolution) -> int:
+def _gathering_instructions(conv: Convolution, tile: Tile) -> int:
     window, runs, depth = conv.window, _runs(conv), conv.in_channels // conv.groups
-    each = 18 + 6 * (runs.size // 4) + 2 * len(runs) * (runs.shape[1] % 4)
+    each = (
+        18
+        + (4 if tile.packing == Packing.COMPACT else 6) * (runs.size // 4)
+        + 2 * len(runs) * (runs.shape[1] % 4)
+    )
     on_edges = window.out_pixels - window.inside(0) * window.inside(1)
     more = window.taps * (10 + (3 * -(-depth // 4) if depth % 4 else 0))
     return int(conv.groups * conv.batches * (window.out_pixels * each + on_edges * more))
@@ -138,7 +168,7 @@ def _gathering_call(conv: Convolution, channels: Channels, tile: Tile, tuning: T
     pixels = conv.batches * conv.window.out_pixels
     tiles, rest = divmod(pixels, tile.pitch)
     whole = tile_routine(tile, tuning)
-    last = tile_routine(replace(tile, pixels=rest, repeats=1), tuning) if rest else None
+    last = tile_routine(replace(tile, pixels=rest, repeats=1, copies=False), tuning) if rest else None
     by_group = (
         _rows(channels, first, tile.out_channels) for first in range(0, conv.out_channels, tile.out_channels)
     )
@@ -146,19 +176,21 @@ def _gathering_call(conv: Convolution, channels: Channels, tile: Tile, tuning: T
     copies = conv.window.is_padded and conv.in_channels // conv.groups % 4 > 0
     copy_bytes = copies * (conv.weights.filters[0].size * conv.input.dtype.itemsize + 3)
     patch_bytes = tile.repeats * tile.steps * tile.step_bytes
+    below = tile.copies * tile.group_bytes
+    scratch = Scratch(below + patch_bytes + copy_bytes)
     arguments: Arguments = {
         "input": conv.source.of(conv.input),
         "weights": stream,
         "group_words": len(stream) // conv.groups,
-        "paired": tile.packing == Packing.PAIRED,
-        "patches": Scratch(patch_bytes + copy_bytes),
+        "form": FORMS.get(tile.packing, 0),
+        "patches": Part(scratch, below) if below else scratch,
         "tile_pixels": tile.pitch,
         "tiles": tile.repeats,
         "whole_tiles": whole,
         "last_tile": last,
         "output": conv.target.of(conv.output),
     }
-    gathering = _gathering_instructions(conv)
+    gathering = _gathering_instructions(conv, tile)
     instructions = gathering + conv.groups * (
         tiles * whole.instructions // tile.repeats + (last.instructions if last else 0)
     )
@@ -166,8 +198,12 @@ def _gathering_call(conv: Convolution, channels: Channels, tile: Tile, tuning: T
     pushed_out = conv.groups * tiles // tile.repeats * _pushed_out(conv, whole, tuning)
     cycles = scheduled + tuning.cycles(gathering) + pushed_out
     leads = conv.leads if conv.groups == 1 else {}
-    in_a_row = tile.repeats if _stays_cached(tile, tuning) else 1
+    in_a_row = tile.repeats if tile.copies or _stays_cached(tile, tuning) else 1
     waits = conv.groups * tuning.waits(stream.nbytes // conv.groups, tiles + bool(rest), in_a_row)
+    # The M4's loads of inputs overlap with those of weights only if these are in RAM too.
+    if tuning.core == "m4" and tuning.miss_wait and not tile.copies:
+        turns = tiles * tile.steps * conv.out_channels // tile.channels
+        cycles, scheduled, waits = cycles - turns, scheduled - turns, waits + turns
     return Call(
         "conv_dsp",
         conv.params(),

@@ -6,13 +6,19 @@ as large, a word of weights whose halves are 256 w0 + w1 and 256 w2 + w3 serves 
     (256 w0 + w1) x0 + w1 (256 x1 + 127 - x0) = 256 (w0 x0 + w1 x1) + 127 w1
 
 The second takes that word's low bytes, and the inputs' word XOR 0x007f007f. The last term goes into the bias.
+
+The Cortex-M4 loses a cycle on each run of loads, and does better if the inputs stay bytes, so that a step's all fit its
+registers. With x0 made unsigned, a half of their word is 256 x1 + x0. SMLSD and SMLSDX give the opposite signs in
+
+    (256 w0 - w1) x0 + w1 (256 x1 + x0) = 256 (w0 x0 + w1 x1)
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
@@ -28,6 +34,7 @@ from cyclebook.compiler.dsp.scaling import (
     from_stream,
     held_in,
 )
+from cyclebook.compiler.dsp.staircase import GAIN
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Routine
 from cyclebook.model.tensor import Array
@@ -37,7 +44,8 @@ MIXER = 0x007F007F
 
 class Packing(Enum):
     PAIRED = auto()  # as above
-    BYTES = auto()  # where the sums are too large for that
+    COMPACT = auto()  # as for the Cortex-M4 above
+    BYTES = auto()  # where the sums are too large for those
     HALVES = auto()  # where the weights are too large for a byte
 
 
@@ -57,6 +65,7 @@ class Tile:
     ends_early: bool = False  # the last step has no weights for its second half
     common: tuple[int, ...] = ()  # the scaling's constants, if all channels have the same and the stream none
     from_flash: bool = True  # the weights
+    copies: bool = False  # each group's weights to the RAM just below the input, for all its repeats
 
     @property
     def weight_bytes(self) -> int:
@@ -64,7 +73,7 @@ class Tile:
 
     @property
     def step_bytes(self) -> int:
-        return 8 * self.pitch or 4
+        return (4 if self.packing == Packing.COMPACT else 8) * self.pitch or 4
 
     @property
     def group_bytes(self) -> int:
@@ -103,6 +112,9 @@ def _packed(channels: Channels, tile: Tile) -> tuple[Channels, list[Array]]:
     if tile.packing == Packing.PAIRED:
         channels = replace(channels, bias=channels.bias - 127 * fours[:, :, 1::2].sum(axis=(0, 2)))
         words = (256 * fours[:, :, ::2] + fours[:, :, 1::2]).astype("<i2")
+    elif tile.packing == Packing.COMPACT:
+        channels = replace(channels, bias=channels.bias - 128 * GAIN * fours[:, :, ::2].sum(axis=(0, 2)))
+        words = ((256 * fours[:, :, ::2] - fours[:, :, 1::2]) * [1, -1]).astype("<i2")
     else:
         words = (
             fours.astype("i1") if tile.packing == Packing.BYTES else fours[:, :, [0, 2, 1, 3]].astype("<i2")
@@ -119,7 +131,9 @@ class _Generator:
     def __init__(self, tile: Tile, tuning: Tuning) -> None:
         self.tile, self.tuning, self.code = tile, tuning, Code(tuning.core)
         code = self.code
-        self.inputs, self.stream = Pointer("r0"), Pointer("r1", to_flash=tile.from_flash)
+        walks = tuning.core != "m7" and tile.packing in (Packing.PAIRED, Packing.COMPACT)
+        self.inputs = Pointer("r0", walks=walks and tile.pixels >= tile.pitch)
+        self.stream = Pointer("r1", to_flash=tile.from_flash, walks=walks)
         self.output = code.spill("r2")
         if tile.repeats > 1:
             self.first_input, self.last_input, self.first_output = (
@@ -151,14 +165,30 @@ class _Generator:
         if tile.repeats == 1:
             self._tile(channels, start, channels * tile.scaling.size)
             return
-        strides = {self.inputs: tile.steps * tile.step_bytes, self.stream: 0}
-        with code.loop(tile.repeats, strides, self.last_input):
+        copying = self._copied(channels, start) if tile.copies else nullcontext()
+        stride = tile.steps * tile.step_bytes
+        with copying, code.loop(tile.repeats, {self.inputs: stride, self.stream: 0}, self.last_input):
             self._tile(channels, start, tile.pixels // tile.pooled * tile.pixel_bytes)
         self.inputs.position = 0
         code.restore(self.first_input, self.inputs.register)
         output = code.restore(self.first_output)
         code.save(code.add(output, output, channels * tile.scaling.size), self.first_output)
         code.spill(output, self.output)
+
+    @contextmanager
+    def _copied(self, channels: int, start: int) -> Iterator[None]:
+        """Meanwhile the stream is a copy of one group's part of it."""
+        code, tile, original = self.code, self.tile, self.stream
+        below, words = -tile.group_bytes, tile.group_bytes // tile.channels * channels // 4
+        copy = Pointer(code.add(code.take(), self.inputs.register, below))
+        spare = [code.take() for _ in range(code.free)]
+        code.copy(original, start, copy, words, [*spare, *chain(*self.sums)])
+        code.release(copy.register, *spare)
+        slot = code.save(original.register)
+        self.stream = Pointer(code.add(original.register, self.inputs.register, below), start, walks=True)
+        yield
+        code.restore(slot, original.register)
+        self.stream = original
 
     def _tile(self, channels: int, start: int, advance: int) -> None:
         code, tile = self.code, self.tile
@@ -223,12 +253,16 @@ class _Generator:
             2 if tile.packing != Packing.BYTES else 4
         )
         others = tile.channels * (tile.pixels * (3 + 2 * tile.scaling.shows_negatives) + 4) + 20
+        others += tile.copies * (4 + tile.group_bytes // 22)  # two instructions copy eleven words
         room = self.tuning.code_bytes // INSTRUCTION_BYTES - others - tile.ends_early * per_step // 2
         return unrolling(tile.steps - tile.ends_early, room // per_step, peeled=tile.pixels > 1)
 
     def _step(self, step: int, channels: int, position: int, halves: int = 2) -> None:
         """The first step starts every pixel from the biases, which wait in the last pixel's sums."""
         code, size = self.code, self.tile.weight_bytes
+        if self.tile.packing == Packing.COMPACT:
+            self._compact_step(step, channels, position, halves)
+            return
         if self.tile.pixels == 1:
             values = self._vector(step, halves)
             for channel, total in enumerate(self.sums[0][:channels]):
@@ -253,6 +287,27 @@ class _Generator:
                 code.release(inputs)
             held = [*column]
         code.release(*column)
+
+    def _compact_step(self, step: int, channels: int, position: int, halves: int) -> None:
+        code, starts = self.code, self.sums if step else [self.sums[-1]] * len(self.sums)
+        column = code.load_each(self.stream, position, channels)
+        inputs = code.load_each(self.inputs, step * self.tile.step_bytes, len(self.sums))
+
+        def multiply(mnemonic: str, channel: int, weights: str) -> None:
+            for sums, so_far, word in zip(self.sums, starts, inputs, strict=True):
+                code.emit(mnemonic, sums[channel], weights, word, so_far[channel])
+
+        if halves == 2:
+            for channel, weights in enumerate(column):
+                lows = code.emit("sxtb16", code.take(), weights, shift="ror #16")
+                multiply("smlsdx", channel, lows)
+                code.release(lows)
+            starts = self.sums
+        for word in inputs:
+            code.emit("uxtb16", word, word)
+        for channel, weights in enumerate(column):
+            multiply("smlsd", channel, weights)
+        code.release(*column, *inputs)
 
     def _add_products(self, total: str, inputs: str, weights: str, start: str) -> None:
         if self.highs:

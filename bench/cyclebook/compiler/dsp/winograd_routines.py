@@ -1,6 +1,6 @@
 """The generated parts of Winograd's convolution: the sums of four tiles, and the transform of a group's weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from cyclebook.compiler.assembly import Code, Pointer, unrolling
@@ -81,7 +81,10 @@ def tiles_routine(shape: Shape, tuning: Tuning) -> Routine:
 class _Generator:
     def __init__(self, shape: Shape, tuning: Tuning) -> None:
         self.shape, self.tuning, self.code = shape, tuning, Code(tuning.core, "r3")
-        self.terms, self.stream = Pointer("r0"), Pointer("r1", to_flash=shape.from_flash)
+        self.terms, self.stream = (
+            Pointer("r0"),
+            Pointer("r1", to_flash=shape.from_flash, walks=tuning.core != "m7"),
+        )
         self.output = self.code.spill("r2")
         self.constant_bytes = 4 * (1 + shape.scaling.words)
 
@@ -136,14 +139,14 @@ class _Generator:
 
     def _channel(self, constants: int, places: str) -> None:
         code, shape, size = self.code, self.shape, self.shape.scaling.size
-        place = Pointer(code.restore(places))
+        place, stream = Pointer(code.restore(places)), replace(self.stream, walks=False)
         with code.loop(TILES, {place: 4, self.terms: 4}):
-            results, bias = self._combine(), code.load(self.stream, constants)
+            results, bias = self._combine(), code.load(stream, constants)
             for total in results:
                 code.emit("add", total, bias, total, shift="lsl #6" if shape.gain == GAIN else "asr #2")
             code.release(bias)
             kept = emit_largest(code, results, shape.pooled)
-            emit_scaling(code, kept, from_stream(code, self.stream, constants + 4), shape.scaling)
+            emit_scaling(code, kept, from_stream(code, stream, constants + 4), shape.scaling)
             offset, first = code.load(place, 0), code.restore(self.output)
             output = Pointer(code.emit("add", first, first, offset))
             for index, value in enumerate(kept):
