@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cyclebook.compiler.dsp.half_rows import Formula, HalfGenerator, value_by_value
+from cyclebook.compiler.dsp.half_generator import Formula, HalfGenerator
+from cyclebook.compiler.dsp.half_rows import value_by_value
 from cyclebook.compiler.dsp.halves import Half, HalfCode
 from cyclebook.compiler.tuning import Tuning
 from cyclebook.model.call import Call
