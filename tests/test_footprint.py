@@ -58,6 +58,12 @@ def test_a_run_is_within_the_margins(model, board, fast):
         assert cost.flash_bytes == pytest.approx(run.flash_bytes, rel=0.05)
 
 
+@pytest.mark.parametrize("board", [H743, L4R5, G0B1])
+def test_a_small_networks_margin_is_under_a_fifth_of_its_flash(board):
+    (cost,) = cyclebook.cost_of(DIGITS, board)
+    assert cost.flash_margin_bytes < cost.flash_bytes / 5
+
+
 def test_a_kernel_that_was_never_measured_widens_the_margins():
     board = cyclebook.load_board(L4R5)
     program, known = compile_graph(load_model(DIGITS), board), store.table_for(board).file.footprints

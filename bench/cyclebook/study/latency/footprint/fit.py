@@ -18,11 +18,13 @@ from cyclebook.study.latency.footprint.linked import Linked, linked_in
 from cyclebook.study.latency.footprint.predict import LOG_UNIT, UNMEASURED, Footprints, KernelCode, Tree
 from cyclebook.toolchain.firmware import Firmware
 
-FOLDS = 4
+FOLDS = 5
 FEWEST_TREES, MOST_TREES, SAMPLES_PER_TREE = 12, 60, 6
 FRAME_LEAVES = 48
+DOUBT_LEAVES, FEWEST_ALIKE = 8, 30
 HEADROOM = 1.25  # over the worst miss seen
-LEAST_ERROR = 4  # in usual errors: a few networks may all be predicted well by luck
+# In usual errors, for a full table and for a smaller one: a few networks may all be predicted well by luck.
+LEAST_ERROR, LEAST_ERROR_OF_FEW, FEW = 2.8, 4, 200
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class _Sample(NamedTuple):
 def fit_footprints(builds: Sequence[Built]) -> Footprints:
     # The kernels in one function split its bytes as they would if each stood alone.
     alone = _fit([list(_samples(each, None)) for each in builds], {})
+    # Some never stand alone, so the split is made twice.
+    alone = _fit([list(_samples(each, alone)) for each in builds], {})
     samples = [list(_samples(each, alone)) for each in builds]
     library = {name: (each.nbytes, each.depth) for built in builds for name, each in built.library.items()}
     folds = [_fit([s for n, s in enumerate(samples) if n % FOLDS != fold], library) for fold in range(FOLDS)]
@@ -70,8 +74,9 @@ def fit_footprints(builds: Sequence[Built]) -> Footprints:
         code_errors.append(abs(code - built.code_bytes) / usual)
         if built.stack_bytes is not None:
             stack_errors.append(abs(fitted.stack(built.functions, built.has_thumb2) - built.stack_bytes))
+    least = LEAST_ERROR_OF_FEW if len(builds) < FEW else LEAST_ERROR
     worst = {
-        "code_error": round(HEADROOM * max(LEAST_ERROR, *code_errors), 1),
+        "code_error": round(HEADROOM * max(least, *code_errors), 1),
         "stack_error": max(stack_errors),
     }
     return _with_errors(_fit(samples, library), errors).model_copy(update=worst)
@@ -90,20 +95,47 @@ def _samples(built: Built, alone: Footprints | None) -> Iterator[_Sample]:
             yield _Sample(kernel, traits, sizes[n], linked if n == shares.argmax() else None)
 
 
-def _kernel_errors(networks: Sequence[list[_Sample]], folds: list[Footprints]) -> dict[str, float]:
-    """Each starts from one miss of a half, so that a kernel with few samples does not look sure."""
-    pairs: dict[str, list[tuple[float, float]]] = defaultdict(lambda: [(0.5**2, 500)])
+def _kernel_errors(networks: Sequence[list[_Sample]], folds: list[Footprints]) -> dict[str, dict[str, Any]]:
+    """The `bias`, the `error` and the `doubt` of each."""
+    guessed: dict[str, list[tuple[_Sample, float]]] = defaultdict(list)
     for samples, fitted in zip(networks, itertools.cycle(folds), strict=False):
-        for kernel, traits, nbytes, _ in samples:
-            guess = fitted.kernels.get(kernel, UNMEASURED).bytes_for(traits)
-            pairs[kernel].append(((nbytes / guess - 1) ** 2, guess))
-    columns = {kernel: np.transpose(each) for kernel, each in pairs.items()}
-    return {kernel: round(math.sqrt(np.average(a, weights=b)), 2) for kernel, (a, b) in columns.items()}
+        for each in samples:
+            guessed[each.kernel].append(
+                (each, fitted.kernels.get(each.kernel, UNMEASURED).bytes_for(each.traits))
+            )
+    return {kernel: _errors(*zip(*pairs, strict=True)) for kernel, pairs in guessed.items()}
 
 
-def _with_errors(fitted: Footprints, errors: dict[str, float]) -> Footprints:
-    kernels = {name: each.model_copy(update={"error": errors[name]}) for name, each in fitted.kernels.items()}
+def _errors(samples: Sequence[_Sample], guesses: Sequence[float]) -> dict[str, Any]:
+    """It starts from one miss of a half, so that a kernel with few samples does not look sure."""
+    nbytes = np.array([each.nbytes for each in samples])
+    bias = float((nbytes.sum() + 500) / (sum(guesses) + 500))
+    squares = (nbytes / guesses / bias - 1) ** 2
+    usual = np.average([0.5**2, *squares], weights=[500, *guesses])
+    names, traits = _table(samples)
+    shapes = DecisionTreeRegressor(max_leaf_nodes=DOUBT_LEAVES, min_samples_leaf=FEWEST_ALIKE, random_state=0)
+    leaves = shapes.fit(traits, np.sqrt(squares), guesses).apply(traits)
+    # Each leaf leans on the kernel's own error, since it was chosen by these very misses.
+    prior, size = FEWEST_ALIKE / 2 * np.mean(guesses), shapes.tree_.node_count
+    own = (np.bincount(leaves, squares * guesses, size) + prior * usual) / (
+        np.bincount(leaves, guesses, size) + prior
+    )
+    return {
+        "bias": round(bias, 3),
+        "error": round(math.sqrt(usual), 2),
+        "doubt": _nested(shapes.tree_, names, 100 * np.sqrt(own / usual)),
+    }
+
+
+def _with_errors(fitted: Footprints, errors: dict[str, dict[str, Any]]) -> Footprints:
+    kernels = {name: each.model_copy(update=errors[name]) for name, each in fitted.kernels.items()}
     return fitted.model_copy(update={"kernels": kernels})
+
+
+def _table(samples: Sequence[_Sample]) -> tuple[list[str], Any]:
+    """The names of their traits, and a row of values for each."""
+    names = sorted({name for each in samples for name in each.traits})
+    return names, np.array([[each.traits.get(name, 0) for name in names] for each in samples], float)
 
 
 def _fit(networks: Sequence[list[_Sample]], library: dict[str, tuple[int, int]]) -> Footprints:
@@ -115,8 +147,7 @@ def _fit(networks: Sequence[list[_Sample]], library: dict[str, tuple[int, int]])
 
 
 def _fit_kernel(samples: list[_Sample]) -> KernelCode:
-    names = sorted({name for each in samples for name in each.traits})
-    traits = np.array([[each.traits.get(name, 0) for name in names] for each in samples], float)
+    names, traits = _table(samples)
     size = _boosted(traits, np.array([each.nbytes for each in samples]), names)
     functions = [each.function for each in samples if each.function]
     if not functions:
@@ -142,7 +173,9 @@ def _boosted(traits: Any, nbytes: Any, names: list[str]) -> list[Tree]:
         return [round(LOG_UNIT * math.log(nbytes[0]))]
     count = int(np.clip(len(nbytes) // SAMPLES_PER_TREE, FEWEST_TREES, MOST_TREES))
     rate = 1.2 / math.sqrt(count)
-    trees = GradientBoostingRegressor(n_estimators=count, learning_rate=rate, random_state=0)
+    trees = GradientBoostingRegressor(
+        n_estimators=count, learning_rate=rate, max_features=0.4, random_state=0
+    )
     trees.fit(traits, np.log(nbytes), np.sqrt(nbytes))
     steps = [each.tree_ for each in trees.estimators_[:, 0]]
     return [

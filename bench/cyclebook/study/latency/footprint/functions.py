@@ -1,6 +1,7 @@
 """A program's C functions, and the traits of each statement that decide how much code the compiler makes of it."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,10 +18,12 @@ Traits = dict[str, int]
 VALUES = "multiplier", "shift", "zero", "scale", "factor", "offset", "from", "to", "_pitch", "pivot"
 LOOPS = (
     *("count", "classes", "rows", "columns", "depth", "first", "middle", "second"),
-    *("channels", "pixels", "tile", "row_values"),
+    *("channels", "pixels", "tile", "row_values", "batches"),
 )
-SHORT_ROW = 6  # pixels, which the compiler may unroll whole
-CALLER_BYTES, CALL_BYTES, ADDRESS_BYTES = 8, 4, 3
+PLACE_TRAITS = "statements", "farthest", "apart", "shared"
+# The compiler unrolls a loop whole if that stays within some size. These are in words that are loaded and stored.
+UNROLL_LIMITS, LOOP_SIZE, LONGEST_RUN = (18, 26, 40, 80), 2, 8
+CALLER_BYTES, CALL_BYTES, ADDRESS_BYTES, CONSTANT_BYTES = 8, 4, 3, 9
 
 
 class Stretch(NamedTuple):
@@ -30,18 +33,25 @@ class Stretch(NamedTuple):
     traits: Traits
     routine_stack: int  # of the deepest routine that it calls
 
+    @property
+    def form(self) -> Hashable:
+        """Stretches of one form differ only in where they lie, and so come out alike."""
+        return self.kernel, *(value for name, value in self.traits.items() if name not in PLACE_TRAITS)
+
 
 @dataclass
 class Function:
     stretches: list[Stretch] = field(default_factory=list)
     callees: list[str] = field(default_factory=list)  # others of the model's functions
     addresses: int = 0  # that it passes to them
+    constants: int = 0  # those of them that are not in the arena, and so take longer code
     ends_in_call: bool = False
 
     @property
     def calling_bytes(self) -> int:
         calls = len(self.callees)
-        return calls and CALLER_BYTES + CALL_BYTES * calls + ADDRESS_BYTES * self.addresses
+        passing = ADDRESS_BYTES * self.addresses + CONSTANT_BYTES * self.constants
+        return calls and CALLER_BYTES + CALL_BYTES * calls + passing
 
     def calling_frame(self, has_thumb2: bool) -> int:
         """A long run of calls keeps addresses on the stack, the sooner with Thumb-1's few registers."""
@@ -70,6 +80,7 @@ def functions_of(program: Program, source: Source) -> Functions:
                 functions[shared] = Function([_inlined(call, traits)])
             function.callees.append(shared)
             function.addresses += len(places)
+            function.constants += len(places) - len(statement.places)
         functions[name] = function
     return functions | {f"{program.name}_invoke": Function(callees=list(bodies), ends_in_call=True)}
 
@@ -103,7 +114,19 @@ def _traits(call: Call) -> Traits:
     for name, trips in loops.items():
         traits |= _loop_traits(name, trips)
     turns = [trips for trips in loops.values() if trips > 1]
+    traits |= _unrolled("turns", 1, 1, *turns)
     return traits | {"loops": len(turns)} | {f"inner {n}": math.prod(turns[:n]) for n in (1, 2, 3)}
+
+
+def _unrolled(name: str, body: int, seen: int, *loops: int) -> Traits:
+    """A body's size, times the copies of it that the compiler makes. It goes by a size that it has `seen`."""
+    traits = Traits()
+    for most in UNROLL_LIMITS:
+        size, copies = seen + LOOP_SIZE, 1
+        for trips in (each for each in loops if each > 1):  # from the innermost
+            size, copies = (size * trips, copies * trips) if size * trips <= most else (size + 1, copies)
+        traits[f"{name} within {most}"] = body * copies
+    return traits
 
 
 def _loop_traits(name: str, trips: int) -> Traits:
@@ -135,5 +158,8 @@ def _window_traits(p: Params) -> tuple[Traits, Traits]:
     shape |= {"gathered": words * min(rows.kernel, 3) * paths, "lanes": lanes, "lane taps": lanes * taps}
     blocks = columns.out // int(p.get("pooled_w", 1))
     shape["left over"] = sum(length % 4 for length in run_lengths(p))
-    shape["row gathered"] = shape["gathered"] * (blocks if blocks <= SHORT_ROW else 1)
+    loops = blocks, rows.out, int(p.get("batches", 1))
+    seen = (run // 4 if run // 4 <= LONGEST_RUN else LOOP_SIZE) + 2 * (run % 4)
+    shape |= _unrolled("gathered", shape["gathered"] + 3, seen * min(rows.kernel, 3) * paths, *loops)
+    shape |= _unrolled("taps", taps * paths, taps * paths, *loops)
     return shape, {"depth": depth, "run": run, "outputs": channels, "blocks": blocks, "down": rows.out}

@@ -31,9 +31,14 @@ class KernelCode(Result):
     uses: Tree = 0  # which of `libraries` it draws in
     libraries: list[list[str]] = Field(default=[[]])
     error: float = 1  # of the size, as a share: the root mean square on networks left out of the fit
+    bias: float = 1  # a factor, since the trees' largest misses are those that guess too little
+    doubt: Tree = 100  # per cent of that, since some shapes are unrolled less predictably than others
+
+    def error_for(self, traits: Traits) -> float:
+        return self.error * leaf(self.doubt, traits) / 100
 
     def bytes_for(self, traits: Traits) -> float:
-        return math.exp(sum([leaf(tree, traits) for tree in self.size]) / LOG_UNIT)
+        return self.bias * math.exp(sum([leaf(tree, traits) for tree in self.size]) / LOG_UNIT)
 
 
 # Round figures for a kernel that no probe has.
@@ -41,7 +46,9 @@ UNMEASURED = KernelCode(size=[round(LOG_UNIT * math.log(500))], frame=64, error=
 UNMEASURED_STACK_MARGIN = 200
 OTHER_GOALS = 2  # times the error, since few probes are compiled for anything but speed
 LEAST_SPREAD = 16  # bytes: padding, and the calls
-SHARED_ERROR = 0.3  # the part of a kernel's error that all its copies in a network have in common
+CALLING_ERROR = 0.1  # of the code that calls shared functions
+# The parts of a kernel's error that all its copies in a network have in common, and those on images of one size.
+SHARED_ERROR, IMAGE_ERROR = 0.2, 0.5
 
 
 class Footprint(NamedTuple):
@@ -79,16 +86,20 @@ class Footprints(Result):
 
     def code(self, functions: Functions) -> tuple[int, float]:
         """The bytes of the C and its library, and their usual error."""
-        nbytes, used = float(sum(each.calling_bytes for each in functions.values())), set[str]()
+        calling = sum(each.calling_bytes for each in functions.values())
+        nbytes, used = float(calling), set[str]()
         errors: dict[Hashable, float] = defaultdict(float)  # those under one key go the same way
         for each in (each for function in functions.values() for each in function.stretches):
             kernel = self._kernel(each)
             nbytes += (own := kernel.bytes_for(each.traits))
-            errors[each.kernel, own] += own * kernel.error
-            errors[each.kernel] += own * kernel.error * SHARED_ERROR
+            errors[each.form] += (error := own * kernel.error_for(each.traits))
+            errors[each.kernel] += error * SHARED_ERROR
+            errors[each.kernel, each.traits.get("down"), each.traits.get("blocks")] += error * IMAGE_ERROR
             used.update(self._used(each))
         library = sum(self.library[name][0] for name in used)
-        return round(nbytes) + library, math.hypot(LEAST_SPREAD, library / 8, *errors.values())
+        return round(nbytes) + library, math.hypot(
+            LEAST_SPREAD, library / 8, CALLING_ERROR * calling, *errors.values()
+        )
 
     def stack(self, functions: Functions, has_thumb2: bool) -> int:
         depths: dict[str, int] = {}
