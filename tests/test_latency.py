@@ -10,11 +10,21 @@ from hypothesis import strategies as st
 
 import cyclebook
 from cyclebook import BadInput, Network, architecture, blocks, start
+from cyclebook.compiler.program import compile_graph
+from cyclebook.model.builder import Node
 from cyclebook.model.builder.families import FAMILIES
+from cyclebook.model.files import load_model
 from cyclebook.model.window import Window
 from cyclebook.study.latency import store
-from cyclebook.study.latency.counts import Side, coverage
+from cyclebook.study.latency.by_kernel import work_by_step
+from cyclebook.study.latency.calls import kind_of
+from cyclebook.study.latency.code import Code
+from cyclebook.study.latency.counts import Side, coverage, trimmed
+from cyclebook.study.latency.exported import Lstm
+from cyclebook.study.latency.outline import Outline
 from cyclebook.study.latency.prices import Piece, fit
+from cyclebook.study.latency.tours import TOURS, tour
+from cyclebook.study.latency.zeros import zeros_by_layer
 from drawn import random_layers
 from support import BOARDS, DIGITS, H743, ROOT, WATCH, command, json_lines
 
@@ -56,6 +66,76 @@ def test_cost_predicts_the_run(model, board, fast):
 def test_every_operator_that_computes_has_a_price(board, seed, dtype, tmp_path):
     (cost,) = cyclebook.cost_of(random_layers(tmp_path / "drawn.tflite", seed, 60, dtype), board)
     assert all(layer.cycles > 0 for layer in cost.layers if layer.macs)
+
+
+@pytest.mark.parametrize(
+    ("board", "kernels"),
+    [
+        (
+            L4R5,
+            "binary_halves curve_halves lstm_halves matmul_halves mean_halves pool_halves rescale_halves "
+            "softmax_halves curves_fpu dense_fpu dequantize_fpu formula_fpu pool_fpu prelu_fpu ramps_fpu",
+        ),
+        ("nucleo_g0b1", "curves_m0 lstm_m0 lstm matmul_wide_m0 pool_m0 softmax_int16_m0 stage_code"),
+    ],
+    ids=["m4", "m0"],
+)
+def test_the_tours_reach_the_rare_kernels(board, kernels):
+    board = cyclebook.load_board(board)
+    programs = (compile_graph(load_model(tour(n, board.fpu != "none")), board) for n in range(len(TOURS)))
+    reached = {kind_of(call).split()[0] for program in programs for call in program.calls}
+    assert {*kernels.split(), "swish_guessed"} <= reached
+
+
+@pytest.mark.parametrize(("board", "precision"), [(H743, "float32"), (H743, "int8"), (L4R5, "float32")])
+def test_cost_predicts_an_lstm(board, precision, fast):
+    network = Network(Node(Lstm(20), start(14, 6)).mean().dense(3), precision=precision)
+    (cost,) = cyclebook.cost_of(network, board)
+    assert cost.cycles == pytest.approx(fast.run(network, board).cycles, rel=0.1)
+
+
+def test_steps_in_a_loop_add_no_code():
+    def code_bytes(steps):
+        network = Network(Node(Lstm(16), start(steps, 8)), precision="float32")
+        return Code(compile_graph(load_model(network), cyclebook.load_board("nucleo_g0b1"))).nbytes
+
+    assert code_bytes(60) == pytest.approx(code_bytes(20), rel=0.05)
+
+
+def test_a_kernel_with_no_price_has_its_routines_counted_once():
+    board = cyclebook.load_board(L4R5)
+    (pieces,) = work_by_step(compile_graph(load_model(Network(start(64).dense(64))), board))
+    prices = store.table_for(board).file.by_kernel
+    others = {kind: each for kind, each in prices.prices.items() if kind != "dense_dsp"}
+    guessed = sum(map(prices.model_copy(update={"prices": others}).cycles, pieces))
+    assert 0.4 < guessed / sum(map(prices.cycles, pieces)) < 1.1
+
+
+def test_the_zeros_of_each_layers_input_are_those_of_the_network_on_noise():
+    first = start(12, 11, 4).conv(8, 3, 2, groups=2)
+    second = first.depthwise(3, dilation=2).pool(3, 1, padding="same")
+    network = Network(first, second, second.conv(4, name="last"), precision="float32")
+    graph, noise = load_model(network), np.random.default_rng(0).uniform(-1, 1, (1, 12, 11, 4))
+    shares = [np.mean(each == 0) for each in network.predict(noise)[:2]]
+    assert shares[0] > 0.1 and list(zeros_by_layer(graph).values()) == pytest.approx([0, *shares], abs=0.01)
+
+
+@pytest.mark.parametrize("bias", [-1.0, 3.0])
+def test_with_no_fpu_a_float_layer_is_priced_by_the_zeros_that_it_gets(bias, fast):
+    weights = {"first": (np.random.default_rng(0).normal(0, 0.5, (8, 64)), np.full(64, bias))}
+    end = start(8).dense(64, activation="relu", name="first").dense(64)
+    network = Network(end, precision="float32", weights=weights)
+    (cost,) = cyclebook.cost_of(network, "nucleo_g0b1")
+    assert cost.cycles == pytest.approx(fast.run(network, "nucleo_g0b1").cycles, rel=0.12)
+    assert any("skip the zeros" in text for text in cost.warnings) == (bias < 0)
+
+
+def test_an_outline_finds_the_peak_that_the_compiler_does():
+    board = cyclebook.load_board(H743)
+    for network in map(architecture, (SMALL, "resnet:width=0.5", "mobilenet_v1:width=0.1,resolution=48")):
+        arena = compile_graph(load_model(network), board).plan.arena_bytes
+        peak = Outline(network.nodes, "int8", board).peak
+        assert 0.95 * peak < arena < 1.2 * peak + 2048  # the kernels take a little more
 
 
 def test_the_choices_of_a_block_add_up_to_the_networks_that_have_them():
@@ -182,6 +262,9 @@ def test_counts_of_windows_and_taps_equal_a_walk_over_them(size, kernel, stride,
         on_image = (places >= 0) & (places < size)
         side = Side(size, window.out[0], kernel, stride, dilation, window.before[0])
         assert coverage(side) == (on_image.all(axis=1).sum(), on_image.sum())
+        used = np.flatnonzero(on_image.any(axis=0))
+        assert dilation > size or trimmed(side).kernel == used[-1] - used[0] + 1
+        assert coverage(trimmed(side))[1] == on_image.sum()
 
 
 def test_a_fit_finds_the_prices_of_kinds_that_were_measured_together():

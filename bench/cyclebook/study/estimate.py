@@ -17,7 +17,7 @@ from cyclebook.results.records import BoardCostResult
 from cyclebook.study.classical import build_keys, cycles_by_step, library_bytes
 from cyclebook.study.compile import compile_to_fit, options_for
 from cyclebook.study.fit import Demand, demands
-from cyclebook.study.latency.by_kernel import work_by_step
+from cyclebook.study.latency.by_kernel import SKIPPED, work_by_step
 from cyclebook.study.latency.footprint.counted import routine_bytes, weight_bytes
 from cyclebook.study.latency.footprint.predict import Footprint
 from cyclebook.study.latency.prices import Piece
@@ -126,7 +126,7 @@ def _outside(program: Program, priced: list[list[tuple[Piece, float]]], prices: 
     for step, pieces in zip(program.steps, priced, strict=True):
         # Each call is two pieces: its own work, and what any kernel pays for.
         for (piece, own), (_, common) in zip(pieces[::2], pieces[1::2], strict=True):
-            skipping += own * ("products after ReLU" in piece.terms)
+            skipping += own * (piece.terms.get(SKIPPED, 0) > NEGLIGIBLE * piece.terms.get("products", 0))
             if why := prices.beyond(piece):
                 found[f"'{step.layer.name}': {why}"] += round(own + common)
     if (share := found.total() / total) >= NEGLIGIBLE:
@@ -134,6 +134,6 @@ def _outside(program: Program, priced: list[list[tuple[Piece, float]]], prices: 
         yield f"{share:.0%} of {name}'s cycles are in layers outside the table's range ({named}). {RUN_IT}"
     if skipping > total / 4:
         yield (
-            f"With no FPU, {name}'s layers skip the zeros that a ReLU leaves, so it may take as little as half "
-            f"of these cycles. {RUN_IT}"
+            f"With no FPU, {name}'s layers skip the zeros that a ReLU leaves, so its cycles depend on the "
+            "data. These are for noise; `cyclebook run --input` measures it on yours."
         )

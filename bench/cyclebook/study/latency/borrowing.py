@@ -12,8 +12,8 @@ from cyclebook.study.latency.caches import SMALLEST_CACHE
 from cyclebook.study.latency.prices import WAITS, Piece, Terms
 
 # The waits for weights. Those that are not for them, nor for a far RAM, are for code.
-FOR_WEIGHTS = "cold weights", "cold channels", "missed weights", "missed channels", "missed entries"
-RECKONED = "missed often"  # by the compiler, for the borrower's own flash
+FOR_WEIGHTS = "cold weights", "cold channels", "cold twin", "missed weights", "missed entries"
+RECKONED = "missed often", "missed partly", "missed hot code"  # by the compiler, for the borrower's own flash
 # Of an instruction in our kernels: its bytes, and the share that jump, load a weight, and load an activation.
 INSTRUCTION_BYTES = {"m0plus": 2, "m4": 3.9, "m33": 3.7, "m7": 3.7}
 JUMPS, WEIGHT_LOADS, ACTIVATION_LOADS = 0.04, 0.07, 0.3
@@ -103,7 +103,7 @@ class Borrowing(NamedTuple):
     def _scale(self, name: str) -> float:
         if name.startswith("far "):
             return self.far
-        return self.reckoned if name == RECKONED else self.weights if name in FOR_WEIGHTS else self.code
+        return self.reckoned if name in RECKONED else self.weights if name in FOR_WEIGHTS else self.code
 
 
 def _readings(board: Board) -> tuple[_Reading, _Reading]:

@@ -1,8 +1,8 @@
 """What the table needs to know of a kernel call: its kind, its code and its constants."""
 
 from cyclebook.compiler.program import constant_of
-from cyclebook.model.call import Call, Params, Routine, Type
-from cyclebook.model.tensor import Array
+from cyclebook.model.call import Call, Params, Part, Routine, Type
+from cyclebook.model.tensor import Array, Tensor
 from cyclebook.study.latency.counts import Side
 
 GROUPED = "conv", "conv_float", "conv_float_m0", "conv_dsp", "conv_fpu"  # which then loop differently
@@ -19,8 +19,12 @@ def kind_of(call: Call) -> str:
     return f"{name} {Type(int(dtype)).name.lower().removeprefix('u')}"
 
 
-def code_key(call: Call) -> tuple[object, ...]:
-    return call.kernel, *call.params.values()
+def has_ragged_rows(call: Call) -> bool:
+    """Whether some pixels of its inputs start within a word."""
+    inputs = (each for role, each in call.arguments.items() if role != "output")
+    buffers = (each.buffer if isinstance(each, Part) else each for each in inputs)
+    tensors = (each for each in buffers if isinstance(each, Tensor) and each.shape)
+    return any(each.shape[-1] < each.size and each.shape[-1] * each.dtype.itemsize % 4 for each in tensors)
 
 
 def routines_of(call: Call) -> list[Routine]:
@@ -29,6 +33,10 @@ def routines_of(call: Call) -> list[Routine]:
 
 def constants_of(call: Call) -> list[Array]:
     return [array for each in call.arguments.values() if (array := constant_of(each)) is not None]
+
+
+def weight_bytes(call: Call) -> int:
+    return sum(array.nbytes for array in constants_of(call))
 
 
 def run_lengths(p: Params) -> list[int]:

@@ -30,12 +30,12 @@ def coverage(side: Side) -> tuple[int, int]:
 
 
 @cache
-def live_taps(side: Side) -> int:
-    """Those that lie on the image in some window."""
-    one_tap = (
-        side._replace(kernel=1, before=side.before - tap * side.dilation) for tap in range(side.kernel)
-    )
-    return sum(coverage(each)[1] > 0 for each in one_tap)
+def trimmed(side: Side) -> Side:
+    """Without the taps at either end that only ever lie on padding."""
+    size, out, kernel, stride, dilation, before = side
+    first = max(-(((out - 1) * stride - before) // dilation), 0)
+    last = min((size - 1 + before) // dilation, kernel - 1)
+    return side._replace(kernel=max(last - first + 1, 1), before=before - first * dilation)
 
 
 def window_sizes(rows: Side, columns: Side, depth: int, channels: int) -> dict[str, int]:

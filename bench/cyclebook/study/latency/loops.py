@@ -2,9 +2,11 @@
 
 import math
 
+from cyclebook.compiler.dsp.convolution import FORMS
+from cyclebook.compiler.dsp.matrix import Packing
 from cyclebook.model.call import Call, Type
 from cyclebook.study.latency.caches import Caches
-from cyclebook.study.latency.calls import constants_of, run_lengths
+from cyclebook.study.latency.calls import constants_of, run_lengths, weight_bytes
 from cyclebook.study.latency.counts import Side, float_terms, gathering_terms, looping_terms
 from cyclebook.study.latency.prices import Terms
 
@@ -15,7 +17,7 @@ def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: in
     """For one image."""
     p, pixels, taps = call.params, rows.out * columns.out, rows.kernel * columns.kernel
     groups, inputs, outputs = int(p.get("groups", depth)), rows.size * columns.size * depth, pixels * channels
-    weights = sum(array.nbytes for array in constants_of(call))
+    weights = weight_bytes(call)
     terms: Terms = {"inputs": inputs, "outputs": outputs, "far inputs": caches.far * inputs}
     terms |= {
         "far outputs": caches.far * outputs,
@@ -32,7 +34,12 @@ def window_terms(call: Call, rows: Side, columns: Side, depth: int, channels: in
     if call.kernel in GATHERING:
         terms["left over"] = pixels * sum(length % 4 for length in run_lengths(p))
         terms["tile steps"] = -(-pixels // 4) * -(-taps * depth // groups // 4) * channels
-        return terms | gathering_terms(rows, columns, depth * (1 + (p["in_type"] == Type.INT16)), groups)
+        terms |= gathering_terms(rows, columns, depth * (1 + (p["in_type"] == Type.INT16)), groups)
+        if call.arguments.get("form") == FORMS[Packing.COMPACT]:  # which stores half as many words
+            terms |= {
+                f"compact {name}": terms.pop(name) for name in ("gathered", "edge values", "tile steps")
+            }
+        return terms
     if call.kernel == "depthwise_planes":
         band, pitch = call.arguments["band"], call.arguments["pitch"]
         assert isinstance(band, int) and isinstance(pitch, int)
@@ -95,12 +102,15 @@ def other_terms(call: Call, caches: Caches) -> Terms:
             outputs, (fours, rest) = turns * p["rows"] * p["columns"], divmod(p["depth"], 4)
             sides = {name: turns * p[name] for name in ("rows", "columns")}
             sides |= {f"values in {name}": count * p["depth"] for name, count in sides.items()}
+            sides["copied"] = sides["values in columns"] * bool(call.scratch)
             return sides | {"outputs": outputs, "fours": outputs * fours, "left over": outputs * rest}
-        case "reduce" | "mean_dsp" | "mean_m0":
+        case "reduce" | "mean_dsp" | "mean_m0" | "mean_halves":
             outputs = p["outer"] * p["middle"]
             inputs = outputs * p["first"] * p["second"]
             misses = caches.far * inputs * caches.missed(2 * inputs)
             return {"outputs": outputs, "inputs": inputs, "far misses": misses}
+        case name if name.startswith("softmax") and "classes" in p:
+            return {"rows": p["rows"], "values": p["rows"] * p["classes"]}
         case "depthwise_dsp":  # it visits a band once for each channel
             band = p["from_step"] + p["to_step"]
             return {"far misses": caches.far * turns * band * caches.missed(band)}

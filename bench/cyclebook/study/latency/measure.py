@@ -13,17 +13,19 @@ import numpy as np
 from cyclebook.board.catalog import BoardLike, Settings, load_board
 from cyclebook.board.schema import Board
 from cyclebook.errors import BadInput, CyclebookError
-from cyclebook.model.builder import Network
+from cyclebook.model.builder import Network, Node
 from cyclebook.model.files import load_model
 from cyclebook.results.latency import TableError, TableSummary
 from cyclebook.results.records import LayerRun, RunResult
 from cyclebook.study.compile import compile_to_fit, options_for
 from cyclebook.study.desk import Desk
 from cyclebook.study.latency.by_kernel import work_by_step
-from cyclebook.study.latency.by_shape import caches_of, work_by_node
+from cyclebook.study.latency.by_shape import work_by_node
+from cyclebook.study.latency.exported import Exported, Lstm
 from cyclebook.study.latency.footprint.fit import Built, fit_footprints
 from cyclebook.study.latency.footprint.specimens import specimen
-from cyclebook.study.latency.prices import Piece, fit, only_waits
+from cyclebook.study.latency.outline import Outline
+from cyclebook.study.latency.prices import USUAL, Options, Piece, fit, only_waits
 from cyclebook.study.latency.probes import COUNT, Setting, probe_networks
 from cyclebook.study.latency.store import cached_path, check_replaceable, fingerprint, setup_of, write_table
 from cyclebook.study.latency.table import PriceList, TableFile
@@ -46,6 +48,11 @@ class Row:
     pieces: list[Piece]
     cycles: int
     waits: int
+    options: list[Options]  # for each piece: those that a prediction would choose it from
+
+    def __add__(self, other: "Row") -> "Row":
+        pieces, options = self.pieces + other.pieces, self.options + other.options
+        return Row(pieces, self.cycles + other.cycles, self.waits + other.waits, options)
 
 
 @dataclass(frozen=True)
@@ -147,27 +154,50 @@ def _probe(setting: Setting, run: RunResult) -> Probe:
     )
 
 
-def _row(pieces: list[Piece], layers: list[LayerRun]) -> Row:
+def _row(pieces: list[Piece], layers: list[LayerRun], options: list[Options] | None = None) -> Row:
     waits = sum(each.causes.flash_waits + each.causes.cache_misses for each in layers if each.causes)
-    return Row(pieces, sum(each.cycles for each in layers), waits)
+    return Row(
+        pieces, sum(each.cycles for each in layers), waits, options or [{USUAL: each} for each in pieces]
+    )
 
 
 def _by_shape(network: Network, board: Board, layers: Iterator[LayerRun]) -> list[Row]:
-    """A node may be several of the file's layers, of which the last has its name."""
-    nodes, rows = [node for node in network.nodes if node.inputs], list[Row]()
-    pieces = work_by_node(nodes, network.precision, caches_of(network.nodes, network.precision, board))
-    for node, piece in zip(nodes, pieces, strict=True):
-        own = [next(layers)]
+    """A node with no cycles has been fused into the formula after it, or else into the layer before."""
+    rows, fused = list[Row](), Row([], 0, 0, [])
+    if any(isinstance(node.op, Lstm) for node in network.nodes):  # it decides what stays cached
+        return rows
+    for row, kernel in _node_rows(network, board, layers):
+        if kernel == "formula_fpu" or (row.cycles and row.pieces and not rows):
+            rows.append(fused + row)
+        elif row.cycles and row.pieces and not row.pieces[0].kind.startswith("swish"):
+            rows[-1:] = rows[-1] + fused, row
+        else:
+            fused += row
+            continue
+        fused = Row([], 0, 0, [])
+    return [*rows[:-1], rows[-1] + fused] if rows else []
+
+
+def _node_rows(network: Network, board: Board, layers: Iterator[LayerRun]) -> Iterator[tuple[Row, str]]:
+    """Each is fitted as the kernel that it got, even if there seemed to be no room for that."""
+    likely, possible = (
+        work_by_node(kind(network.nodes, network.precision, board)) for kind in (Outline, _Roomy)
+    )
+    for node, options, others in zip(network.nodes, likely, possible, strict=True):
+        if not node.inputs:
+            continue
+        own = [next(layers)]  # a node may be several of the file's layers, of which the last has its name
         while own[-1].name.partition("#")[0] != network.names[node]:
             own.append(next(layers))
-        row = _row([piece] if piece.terms else [], [each for each in own if each.op != "QUANTIZE"])
-        if rows and (not row.cycles or not row.pieces or piece.kind.startswith("swish")):
-            rows[-1] = Row(
-                rows[-1].pieces + row.pieces, rows[-1].cycles + row.cycles, rows[-1].waits + row.waits
-            )
-        elif row.pieces:
-            rows.append(row)
-    return rows
+        if not isinstance(node.op, Exported):
+            kernel, own = own[-1].kernel or USUAL, [each for each in own if each.op != "QUANTIZE"]
+            piece = (others | options).get(kernel, options[USUAL])
+            yield _row([piece], own, [options]) if piece.terms else _row([], own), kernel
+
+
+class _Roomy(Outline):
+    def room(self, node: Node) -> float:
+        return 2 * super().room(node) + 8192
 
 
 def _price_list(networks: Sequence[list[Row]]) -> PriceList:
@@ -192,8 +222,8 @@ def _held_out_error(networks: list[list[Row]]) -> TableError:
     for fold in range(FOLDS):
         prices = _price_list([rows for n, rows in enumerate(networks) if n % FOLDS != fold])
         for rows in networks[fold::FOLDS]:
-            pieces = (piece for row in rows for piece in row.pieces)
-            errors.append(abs(sum(map(prices.cycles, pieces)) / sum(row.cycles for row in rows) - 1))
+            cycles = sum(prices.cheapest(options)[0] for row in rows for options in row.options)
+            errors.append(abs(cycles / sum(row.cycles for row in rows) - 1))
     return TableError(
         mean=round(float(np.mean(errors)), 4), within_10=round(float(np.mean(np.less(errors, 0.1))), 4)
     )

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from cyclebook.model.tensor import Array
 
 Terms = dict[str, float]
 Prices = dict[str, Terms]  # by kind
@@ -15,7 +17,15 @@ WAITS = "cold ", "far ", "missed "
 # Penalties keep a rare kind from being fitted to noise: for using a term at all, for leaning on it alone, and for
 # each cycle of its price. Without the last, a kind that was measured only when large gets a vast fixed cost.
 LASSO, RIDGE, DEARNESS = 0.01, 0.03, 1.5e-4
-BY_THE_BYTE = "cold weights", "missed weights"  # whose prices are about a hundred times lower
+# A layer that misses by more than this counts for less in the next round, so that an odd one bends no price.
+USUAL_MISS, ROUNDS = 0.03, 2
+BY_THE_BYTE = (
+    "cold weights",
+    "cold twin",
+    "missed weights",
+    "staged weights",
+    "copied weights",
+)  # whose prices are about a hundred times lower
 
 
 class Piece(NamedTuple):
@@ -31,6 +41,10 @@ class Piece(NamedTuple):
     is_far: bool = False
 
 
+Options = dict[str, Piece]  # by the kernel that would do the work
+USUAL = ""  # stands for every kernel that is not named
+
+
 def only_waits(pieces: Sequence[Piece]) -> list[Piece]:
     return [
         Piece(kind, {name: n for name, n in terms.items() if name.startswith(WAITS)})
@@ -44,28 +58,38 @@ def priced(terms: Terms, prices: Terms) -> float:
 
 def fit(rows: Sequence[Sequence[Piece]], costs: ArrayLike, scales: ArrayLike) -> Prices:
     """Least squares, with each error as a share of its scale. No price is negative, so none extrapolates wildly."""
+    from scipy.sparse import csr_array
+
+    columns: dict[tuple[str, str], int] = {}
+    places, keys, values = zip(
+        *(
+            (number, columns.setdefault((kind, name), len(columns)), float(n))
+            for number, row in enumerate(rows)
+            for kind, terms, *_ in row
+            for name, n in terms.items()
+            if n
+        ),
+        strict=True,
+    )
+    counts = csr_array((values, (places, keys)), (len(rows), len(columns))) / np.asarray(scales)[:, None]
+    dearness = np.array([DEARNESS * (100 if name in BY_THE_BYTE else 1) for _, name in columns])
+    wanted, trust = np.divide(costs, scales), np.ones(len(rows))
+    for _ in range(ROUNDS):
+        found = _solved(counts * trust[:, None], wanted * trust, dearness)
+        trust = np.sqrt(USUAL_MISS / np.maximum(abs(counts @ found - wanted), USUAL_MISS))
+    prices: Prices = defaultdict(dict)
+    for (kind, name), column in sorted(columns.items()):
+        prices[kind] |= {name: float(f"{found[column]:.4g}")} if found[column] else {}
+    return dict(prices)
+
+
+def _solved(counts: Any, wanted: Array, dearness: Array) -> Array:
+    """By the normal equations, which have a row for each price and not for each measurement."""
+    from scipy.linalg import cholesky, solve_triangular
     from scipy.optimize import nnls
 
-    keys = sorted(
-        {(piece.kind, name) for row in rows for piece in row for name, n in piece.terms.items() if n}
-    )
-    columns, counts = {key: n for n, key in enumerate(keys)}, np.zeros((len(rows), len(keys)))
-    for number, row in enumerate(rows):
-        for kind, terms, *_ in row:
-            for name in filter(terms.get, terms):
-                counts[number, columns[kind, name]] += terms[name]
-    counts /= np.asarray(scales)[:, None]
-    norms = np.linalg.norm(counts, axis=0)
-    # With no negative prices, one more row that asks for their sum to be small keeps them few.
-    dearness = np.array([DEARNESS * (100 if name in BY_THE_BYTE else 1) for _, name in keys])
-    penalties = np.diag(np.hypot(RIDGE, dearness / norms))
-    system = np.vstack([counts / norms, penalties, np.full(len(keys), LASSO * 1e-3)])
-    found, _ = nnls(
-        system,
-        np.concatenate([np.divide(costs, scales), np.zeros(len(keys)), [-1e3]]),
-        maxiter=100 * len(keys),
-    )
-    prices: Prices = defaultdict(dict)
-    for (kind, name), price in zip(keys, found / norms, strict=True):
-        prices[kind] |= {name: float(f"{price:.4g}")} if price else {}
-    return dict(prices)
+    products = (counts.T @ counts).toarray()
+    norms = np.sqrt(products.diagonal())
+    root = cholesky(products / np.outer(norms, norms) + np.diag(RIDGE**2 + (dearness / norms) ** 2))
+    aim = solve_triangular(root, counts.T @ wanted / norms - LASSO, trans="T")
+    return np.asarray(nnls(root, aim, maxiter=100 * len(norms))[0] / norms)

@@ -16,6 +16,7 @@ from cyclebook.errors import BadInput
 from cyclebook.model.builder import Network, Node, blocks, concat, start
 from cyclebook.model.builder.node import Size
 from cyclebook.study.latency.draws import Draws
+from cyclebook.study.latency.tours import tour
 
 COUNT = 228
 OTHER_PRECISIONS = {1: "float32", 3: "hybrid", 5: "float_io", 6: "float32", 8: "int16"}  # of each eleven
@@ -23,6 +24,7 @@ MOST_PARAMS = 300_000  # so that the smallest board takes nearly all
 LARGEST_ACTIVATION = 60_000
 FAR_EVERY = 9  # one in so many has its arena in the second RAM, where a large network's would go
 GOALS: dict[int, Goal] = {4: "size"}  # of each nine too
+TOUR = 7  # and this one of each nine
 TRIES = 100
 FIRST_KERNELS: tuple[Size, ...] = 3, 3, 3, 3, 5, (10, 4), (4, 3), 8
 ODD_KERNELS: tuple[Size, ...] = 2, 5, (3, 1), (1, 5)
@@ -41,11 +43,14 @@ def probe_networks(board: Board, count: int = COUNT) -> list[Setting]:
     large = [Setting(Network(x, name=f"large{n}"), board) for n, x in enumerate(_largest())]
     large *= count >= COUNT
     return large + [
-        Setting(
-            _Probe(n, board).network(), board if n % FAR_EVERY else far, GOALS.get(n % FAR_EVERY, "speed")
-        )
+        Setting(_drawn(n, board), board if n % FAR_EVERY else far, GOALS.get(n % FAR_EVERY, "speed"))
         for n in range(count - len(large))
     ]
+
+
+def _drawn(number: int, board: Board) -> Network:
+    turn, place = divmod(number, FAR_EVERY)
+    return tour(turn, board.fpu != "none") if place == TOUR else _Probe(number, board).network()
 
 
 def _largest() -> Iterator[Node]:

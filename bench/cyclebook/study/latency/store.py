@@ -19,7 +19,10 @@ from cyclebook.writing import replacing
 
 FILE_NAME = "latency.json"
 REMEDY = "`cyclebook table`, with the same --board and --set, measures one."
-TERMS = "by_kernel", "by_shape", "caches", "calls", "counts", "loops", "footprint/functions"
+TERMS = (
+    *("by_kernel", "calls", "code", "loops", "zeros", "by_shape", "outline", "weighted"),
+    *("caches", "counts", "footprint/functions"),
+)
 # All that decides a network's cycles, and what the table's terms mean. Trees have no part in it.
 SOURCES = (
     *((PACKAGE, pattern) for pattern in ("compiler/**/*.py", "model/operators/*.py", "timing/**/*.py")),

@@ -15,10 +15,11 @@ from cyclebook.model.builder.network import in_order
 from cyclebook.results.base import Result
 from cyclebook.results.latency import TableSummary
 from cyclebook.study.latency.borrowing import Borrowing
-from cyclebook.study.latency.by_shape import caches_of, work_by_node
+from cyclebook.study.latency.by_shape import work_by_node
 from cyclebook.study.latency.caches import Caches, caches_for
 from cyclebook.study.latency.footprint.predict import Footprint, Footprints
-from cyclebook.study.latency.prices import Piece, Prices, priced
+from cyclebook.study.latency.outline import Outline
+from cyclebook.study.latency.prices import USUAL, Options, Piece, Prices, priced
 
 Cycles = NDArray[np.float64]
 Choice = Callable[[Node], Node]
@@ -34,6 +35,18 @@ class PriceList(Result):
         if (prices := self.prices.get(piece.kind)) is None:
             return piece.guess
         return borrowing.cycles(piece, prices) if borrowing else priced(piece.terms, prices)
+
+    def cheapest(self, options: Options, borrowing: Borrowing | None = None) -> tuple[float, Piece]:
+        """With its cycles. Of the rare kernels, only those that were measured count."""
+        best = self.cycles(options[USUAL], borrowing), options[USUAL]
+        for kernel, piece in options.items():
+            if (
+                kernel != USUAL
+                and self.prices.get(piece.kind)
+                and (n := self.cycles(piece, borrowing)) < best[0]
+            ):
+                best = n, piece
+        return best
 
     def beyond(self, piece: Piece) -> str | None:
         """How the piece differs from all that was measured, if it does."""
@@ -82,7 +95,9 @@ class LatencyTable:
 
     def outside(self, network: Network) -> list[str]:
         """The layers that are unlike any that was measured, and how."""
-        reasons = (self.file.by_shape.beyond(piece) if piece.terms else None for piece in self._work(network))
+        prices = self.file.by_shape
+        pieces = (prices.cheapest(options)[1] for options in self._work(network))
+        reasons = (prices.beyond(piece) if piece.terms else None for piece in pieces)
         return [f"{name}: {why}" for name, why in zip(network.names.values(), reasons, strict=True) if why]
 
     def choices(self, x: Node, options: Iterable[Choice], within: Network | None = None) -> Cycles:
@@ -91,30 +106,29 @@ class LatencyTable:
         `within` is a network of the size in mind, which decides what stays cached. By default nothing does.
         """
         precision = within.precision if within else "int8"
-        caches = caches_of(within.nodes, precision, self.board) if within else self._cold
+        caches = Outline(within.nodes, precision, self.board).caches if within else self._cold
         before = set(in_order([x]))
         added = ([node for node in in_order([option(x)]) if node not in before] for option in options)
-        return np.array([sum(self._priced(work_by_node(nodes, precision, caches))) for nodes in added], float)
+        outlines = (Outline(nodes, precision, self.board, caches) for nodes in added)
+        return np.array([sum(self._priced(work_by_node(each))) for each in outlines], float)
 
-    def _work(self, network: Network | Node) -> Iterable[Piece]:
+    def _work(self, network: Network | Node) -> Iterable[Options]:
         network = network if isinstance(network, Network) else Network(network)
-        return work_by_node(
-            network.nodes, network.precision, caches_of(network.nodes, network.precision, self.board)
-        )
+        return work_by_node(Outline(network.nodes, network.precision, self.board))
 
     @cached_property
     def _cold(self) -> Caches:
         return caches_for(self.board, np.inf, np.inf, 0)
 
-    def _priced(self, pieces: Iterable[Piece]) -> list[float]:
+    def _priced(self, work: Iterable[Options]) -> list[float]:
         prices, cycles = self.file.by_shape, []
-        for piece in pieces:
-            if not piece.terms:
+        for options in work:
+            if not (piece := options[USUAL]).terms:
                 cycles.append(0.0)
                 continue
             if piece.kind not in prices.prices:
                 raise BadInput(
                     f"The table has no {piece.kind} to go by. Use cost_of, which compiles the network."
                 )
-            cycles.append(prices.cycles(piece, self.borrowing))
+            cycles.append(prices.cheapest(options, self.borrowing)[0])
         return cycles

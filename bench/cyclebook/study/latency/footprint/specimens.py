@@ -11,7 +11,8 @@ from cyclebook.compiler.program import Options, Program, compile_graph
 from cyclebook.errors import BadInput
 from cyclebook.model.builder import Network, Node, concat, start
 from cyclebook.model.files import load_model
-from cyclebook.study.latency.draws import Draws
+from cyclebook.study.latency.exported import Lstm
+from cyclebook.study.latency.tours import Tour
 
 PRECISIONS = "int8", "float32", "int8", "int8", "float32", "float_io", "hybrid", "int8", "float32", "int16"
 FOR_SIZE_EVERY = 7
@@ -25,18 +26,19 @@ def specimen(board: Board, number: int) -> Program:
     ram = board.ram | {quickest: board.ram[quickest].model_copy(update=room)}
     flash = board.flash.model_copy(update=room)
     roomy = board.model_copy(update={"flash": flash, "ram": ram, "placement": Placement()})
-    draws, precision = _Specimen(f"specimen {number}"), PRECISIONS[number % len(PRECISIONS)]
+    precision = PRECISIONS[number % len(PRECISIONS)]
+    draws = _Specimen(f"specimen {number}", precision)
     ends = (draws.branch() for _ in range(BRANCHES))
     graph = load_model(Network(*ends, name=f"specimen{number}", precision=precision))
     return compile_graph(graph, roomy, Options(goal="size" if number % FOR_SIZE_EVERY == 1 else "speed"))
 
 
-class _Specimen(Draws):
+class _Specimen(Tour):
     def branch(self) -> Node:
         while True:
             with suppress(BadInput):
                 end = self.one_of(
-                    (8, self.on_image), (1, self.pointwise), (4, self.on_sequence), (4, self.on_vector)
+                    (8, self.on_image), (2, self.pointwise), (4, self.on_sequence), (4, self.on_vector)
                 )
                 network = Network(end)
                 values = max(math.prod(node.shape) for node in network.nodes)
@@ -54,6 +56,8 @@ class _Specimen(Draws):
 
     def on_sequence(self) -> Node:
         x = start(self.size(3, 250), self.depth())
+        if self.chance(0.04):
+            return Node(Lstm(self.channels(32)), start(self.size(2, 12), self.depth()))
         if self.chance(0.15):
             scores = x.matmul(start(*x.shape), transposed=True)
             return self.one_of((1, lambda: scores), (1, lambda: scores.softmax().matmul(x)))
@@ -93,6 +97,7 @@ class _Specimen(Draws):
             (1, lambda: x * other),
             (1, lambda: concat(x, other)),
             (1, lambda: self.normalised(x)),
+            (2, lambda: self.pick(*self.layers())(x)),
             (3, lambda: x.activate(self.pick("sigmoid", "tanh", "sigmoid", "tanh", "relu", "hard_swish"))),
         )
 
