@@ -7,6 +7,7 @@ leave, and its speed on what they leave in the caches.
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import reduce
 from typing import NamedTuple
 
 from cyclebook.board.catalog import load_board
@@ -68,6 +69,8 @@ def _largest() -> Iterator[Node]:
     yield start(3600).dense(96, activation="relu").dense(1000).softmax()
     yield blocks.squeeze_excite(start(40, 40, 8).conv(32, activation="hard_swish")).activate("swish").mean()
     yield blocks.attention(blocks.attention(start(72, 24)), 3)
+    # So long a chain sinks through the arena, and is lifted back.
+    yield reduce(blocks.separable, [40] * 8, start(22, 6, 2).conv(40, 3)).mean()
 
 
 class _Probe(Draws):

@@ -46,7 +46,10 @@ UNMEASURED = KernelCode(size=[round(LOG_UNIT * math.log(500))], frame=64, error=
 UNMEASURED_STACK_MARGIN = 200
 OTHER_GOALS = 2  # times the error, since few probes are compiled for anything but speed
 LEAST_SPREAD = 16  # bytes: padding, and the calls
-CALLING_ERROR = 0.1  # of the code that calls shared functions
+CALLING_ERROR, CALLER_ERROR = (
+    0.1,
+    0.3,
+)  # of the code that calls shared functions: all of it, and each caller's
 # The parts of a kernel's error that all its copies in a network have in common, and those on images of one size.
 SHARED_ERROR, IMAGE_ERROR = 0.2, 0.5
 
@@ -96,6 +99,7 @@ class Footprints(Result):
             errors[each.kernel] += error * SHARED_ERROR
             errors[each.kernel, each.traits.get("down"), each.traits.get("blocks")] += error * IMAGE_ERROR
             used.update(self._used(each))
+        errors |= {(name,): CALLER_ERROR * each.calling_bytes for name, each in functions.items()}
         library = sum(self.library[name][0] for name in used)
         return round(nbytes) + library, math.hypot(
             LEAST_SPREAD, library / 8, CALLING_ERROR * calling, *errors.values()
