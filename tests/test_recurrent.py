@@ -171,3 +171,10 @@ def test_loops_make_the_calls_that_they_stand_for():
                     made.append((forms[n], (addresses[n] + trip * np.array(step)).tolist()))
         assert made == list(zip(forms, addresses, strict=True))
     assert looped > 200
+
+
+@pytest.mark.parametrize("op", ["LOGISTIC", "TANH"])
+def test_a_long_curves_loop_fits_the_flash_cache(op, tmp_path):
+    network = Network(dtype="float32")
+    program = compiled(network.save(tmp_path / "m.tflite", network.curve(op, network.input((1, 1000)))))
+    assert 0 < max(nbytes for each in program.routines for nbytes, _ in each.loops) <= 1000

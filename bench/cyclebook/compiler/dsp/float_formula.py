@@ -62,7 +62,12 @@ def formula_routine(terms: Terms, count: int, tuning: Tuning) -> Routine | None:
         with contextlib.suppress(OutOfRegisters):
             routines.append(_Generator(terms, count, lanes, tuning).generate())
     fetching = FETCH_CYCLES if tuning.code_bytes == SMALLEST_LOOP else 0.5  # a larger cache may keep it
-    return min(routines, key=lambda each: each.cycles + fetching * len(each.lines), default=None)
+
+    def cycles(routine: Routine) -> float:
+        overflow = tuning.refetching(routine.refetched(tuning.code_bytes))
+        return routine.cycles + fetching * len(routine.lines) + overflow
+
+    return min(routines, key=cycles, default=None)
 
 
 class _Generator:
