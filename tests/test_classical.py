@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 import cyclebook
@@ -195,3 +195,16 @@ def test_the_estimate_is_near_a_run(fast, family):
     model, x = fitted(family, depth=8, features=12, count=300)
     (cost,) = cyclebook.cost_of(model, M4)
     assert cost.cycles == pytest.approx(fast.run(model, M4, inputs=x[:9].astype(np.float32)).cycles, rel=0.2)
+
+
+def test_a_regressors_flash_leaves_out_what_only_a_tie_would_read(fast):
+    rows = np.random.default_rng(0).normal(size=(400, 12))
+    model = SVR().fit(rows, rows.sum(1))
+    (cost,) = cyclebook.cost_of(model, M4)
+    assert abs(cost.flash_bytes - fast.run(model, M4).flash_bytes) <= cost.flash_margin_bytes
+
+
+def test_exponentials_with_no_fpu_are_priced_as_integer_work(fast):
+    model, x = fitted("rbf", features=4, count=300)
+    (cost,), rows = cyclebook.cost_of(model, "nucleo_g0b1"), x[:9].astype(np.float32)
+    assert cost.cycles == pytest.approx(fast.run(model, "nucleo_g0b1", inputs=rows).cycles, rel=0.3)

@@ -6,7 +6,7 @@ The usual prices were fitted to modelled cycles. benchmarks/classical_cost.py me
 from typing import NamedTuple
 
 from cyclebook.board.schema import Board
-from cyclebook.model.classical.stages import Work
+from cyclebook.model.classical.stages import CURVE_FLOATS, Work
 
 
 class Prices(NamedTuple):
@@ -28,6 +28,7 @@ PRICES = {
     "m7": Prices(0.78, 0.15, 1.85, 54, 0, 0.14, 2.3),
 }
 SOFT_FLOAT, HARD_DOUBLE = 45, 3
+SOFT_CURVE_FLOATS = 7  # the operations that a curve takes as long as, with no FPU
 MANY_FLOATS = 10
 # A cache under the first size holds no loop, and one under the second does not hold a model's kernels.
 TINY_CACHE, SMALL_CACHE = 256, 4096
@@ -60,13 +61,18 @@ def usual_cycles(work: Work, whole: Whole, board: Board) -> int:
     code_wait, data_wait = (
         wait * (each == "flash") for each in (board.placement.code, board.placement.weights)
     )
-    of_floats, soft_doubles = work.floats > MANY_FLOATS, work.doubles * (board.fpu != "double")
+    of_floats, soft_doubles = work.all_floats > MANY_FLOATS, work.doubles * (board.fpu != "double")
     cycles = work.instructions * (prices.beside_floats if of_floats else prices.instruction)
-    cycles += work.floats * (SOFT_FLOAT if board.fpu == "none" else prices.single)
+    if board.fpu == "none":
+        cycles += (work.floats + SOFT_CURVE_FLOATS * work.curves) * SOFT_FLOAT
+    else:
+        cycles += work.all_floats * prices.single
     cycles += soft_doubles * prices.soft_double + (work.doubles - soft_doubles) * HARD_DOUBLE
     if code_cache < TINY_CACHE:
         cycles *= 1 + UNCACHED * code_wait
-    elif code_cache < min(SMALL_CACHE, ROOM_FOR_A_STEP * sum(whole.work)):
+    elif code_cache < min(
+        SMALL_CACHE, ROOM_FOR_A_STEP * (sum(whole.work) + CURVE_FLOATS * whole.work.curves)
+    ):
         cycles += code_wait * (
             (FLOAT_LAYER_FETCHES if of_floats else LAYER_FETCHES) + DOUBLE_FETCHES * soft_doubles
         )
@@ -82,5 +88,5 @@ def worst_cycles(work: Work, board: Board) -> int:
     """Of one call, with every instruction at a slow price and no read of the flash cached."""
     wait = 2 * (board.wait_states + 1) + LINE_FILL if board.core == "m7" else board.wait_states + 1
     instructions = (work.instructions + CALL_INSTRUCTIONS) * SLOW_INSTRUCTION[board.core]
-    arithmetic = work.floats * SLOW_FLOAT[board.fpu] + work.doubles * SLOW_DOUBLE[board.fpu]
+    arithmetic = work.all_floats * SLOW_FLOAT[board.fpu] + work.doubles * SLOW_DOUBLE[board.fpu]
     return round(instructions + arithmetic + wait * (work.flash_reads + CALL_INSTRUCTIONS))

@@ -17,7 +17,7 @@ from cyclebook.model.classical.forest import Walk
 from cyclebook.model.classical.stages import PricedCall, Work
 from cyclebook.model.tensor import Array
 
-FLOAT_ROUTINE_BYTES, DOUBLE_ROUTINE_BYTES = 2000, 2200
+FLOAT_ROUTINE_BYTES, DOUBLE_ROUTINE_BYTES, CURVE_ROUTINE_BYTES = 2000, 2200, 1700
 FEW_OPERATIONS = 24  # no more than comparing and converting a few scores, which the kernels do themselves
 LARGEST_FEATURE = 1e18  # its square is still a float32
 
@@ -92,9 +92,10 @@ def build_keys(program: Program) -> dict[str, Any]:
 def library_bytes(program: Program) -> int:
     """Roughly, of the routines for the arithmetic that the core lacks."""
     works, fpu = [call.worst for call in program.calls if isinstance(call, PricedCall)], program.board.fpu
-    floats = fpu == "none" and sum(work.floats for work in works) > FEW_OPERATIONS
+    floats = fpu == "none" and sum(work.all_floats for work in works) > FEW_OPERATIONS
     doubles = fpu != "double" and sum(work.doubles for work in works) > FEW_OPERATIONS
-    return FLOAT_ROUTINE_BYTES * floats + DOUBLE_ROUTINE_BYTES * doubles
+    curves = fpu == "none" and any(work.curves for work in works)
+    return FLOAT_ROUTINE_BYTES * floats + CURVE_ROUTINE_BYTES * curves + DOUBLE_ROUTINE_BYTES * doubles
 
 
 def cycles_by_step(program: Program) -> list[int]:

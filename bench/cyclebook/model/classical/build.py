@@ -175,9 +175,13 @@ def _coupled(chain: Chain, scores: Vector, curves: Array, classes: int) -> Tenso
         **{"scores": scores.fast, "curves": curves.astype(np.float32).ravel()},
         **{"chances": Scratch(4 * classes**2), "output": row("coupled", classes)},
     }
-    most_rounds, pairs = max(100, classes), len(curves) * (numeric.CURVE_FLOATS + 6)
+    most_rounds, pairs = max(100, classes), len(curves)
     usual, worst = (
-        Work(pairs + rounds * classes * (30 * classes + 60), pairs + rounds * classes * (12 * classes + 40))
+        Work(
+            34 * pairs + rounds * classes * (30 * classes + 60),
+            6 * pairs + rounds * classes * (12 * classes + 40),
+            curves=pairs,
+        )
         for rounds in (USUAL_ROUNDS, most_rounds + 1)
     )
     params = {"classes": classes, "most_rounds": most_rounds}
@@ -190,7 +194,7 @@ def _linked(chain: Chain, scores: Vector, predictor: Predictor, mode: Mode) -> V
     outputs = 2 if link == Link.LOGISTIC else scores.count
     chain.open("value" if link == Link.EXP else "probabilities", link.name, outputs)
     params = {"kind": link, "sharpness": float(predictor.sharpness)}
-    work = Work(30 * scores.count, (numeric.CURVE_FLOATS + 4) * scores.count)
+    work = Work(30 * scores.count, 4 * scores.count, curves=scores.count)
     return chain.both("link", scores, outputs, params, {}, work, mode=mode)
 
 
@@ -203,9 +207,7 @@ def _logits(chain: Chain, scores: Vector, member: Predictor) -> Vector:
     of_shares = member.link in (Link.IDENTITY, Link.ONE_VS_REST)
     params = {"of_shares": of_shares, "sharpness": float(member.sharpness), "limit": limit}
     chain.open("logits", "LOGITS", scores.count)
-    work = Work(
-        20 * scores.count**2, numeric.CURVE_FLOATS * scores.count * (1 + scores.count * (not of_shares)) + 20
-    )
+    work = Work(20 * scores.count**2, 20, curves=scores.count * (1 + scores.count * (not of_shares)))
     return chain.both("logits", scores, scores.count, params, {"limit": words(limit)}, work)
 
 
@@ -228,7 +230,7 @@ def _calibrated(chain: Chain, predictor: Predictor, head: Calibrated) -> Vector:
         starts = np.cumsum([0, *map(len, curves)]).astype(np.int32)
         tables: dict[str, Argument | Vector] = {"curves": words(knots), "starts": starts, "others": total}
         doubles = 2 * (int(np.diff(starts).max()).bit_length() + 14) if head.isotonic else 2
-        worst = Work().plus(Work(80, numeric.CURVE_FLOATS + 16, doubles), len(curves))
+        worst = Work().plus(Work(80, 16, doubles, curves=1), len(curves))
         usual = (
             Work().plus(Work(80, 12, 0.6 * doubles), len(curves)) if head.isotonic else worst
         )  # mostly flat

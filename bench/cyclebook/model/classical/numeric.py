@@ -24,7 +24,6 @@ from cyclebook.model.graph import Layer, require
 from cyclebook.model.tensor import Array
 
 LINEAR_TILE, SVM_TILE = 8, 4  # as in linear.h and svm.h
-CURVE_FLOATS = 28  # operations in an exponential or a logistic function
 SPARE_CANDIDATES = 12  # beyond k, before the rows have to be scanned twice
 OUTLIERS = 5  # a query may lie this many times as far out as any row, and still be on the grid
 
@@ -33,7 +32,7 @@ def scale(chain: Chain, x: Vector, centres: Array, factors: Array, layer: Layer,
     params = {"least_error": 4 * HALF_ULP**2 * abs(centres * factors).max()}
     tables = split_weights(np.concatenate([centres, factors]))
     work = Work(10 * x.count, 3.5 * x.count, 0, 2 * x.count)
-    return chain.both("scaler", x, x.count, params, tables, work, layer=layer, mode=mode)
+    return chain.both("scaler", x, x.count, params, tables, work, layer=layer, mode=mode, always_rests=True)
 
 
 def linear(chain: Chain, x: Vector, dense: Dense, layer: Layer, mode: Mode | None = None) -> Vector:
@@ -55,8 +54,9 @@ def linear(chain: Chain, x: Vector, dense: Dense, layer: Layer, mode: Mode | Non
     usual, worst = (
         Work(
             1.5 * products + (4 * len(tiles) + 7 * bounded) * x.count + 8 * outputs + 20 * bounded,
-            2 * products + CURVE_FLOATS * outputs * curved + 4,
+            2 * products + 4,
             flash_reads=(products + outputs) / 2,
+            curves=outputs * curved,
         )
         for products in (sizes.size * (0.6 if x.rectified and outputs >= 4 else 1), sizes.size)
     )
@@ -101,9 +101,17 @@ def machine(chain: Chain, x: Vector, model: Machine) -> Vector:
         "total": np.bincount(pairs[owners].ravel(), abs(model.coefficients).ravel()).max(),
         "bias_error": 4 * HALF_ULP * abs(model.bias).max(),
     }
-    curve = model.degree if model.similarity == Similarity.POLY else CURVE_FLOATS
-    each = (3 if model.similarity == Similarity.RBF else 2) * x.count + 5 * others + curve + 2
-    work = Work(count * (1.7 * x.count + 14 * others + 20), count * each, 0, tiles.size / 2)
+    is_power = model.similarity == Similarity.POLY
+    each = (
+        (3 if model.similarity == Similarity.RBF else 2) * x.count + 5 * others + model.degree * is_power + 2
+    )
+    work = Work(
+        count * (1.7 * x.count + 14 * others + 20),
+        count * each,
+        0,
+        tiles.size / 2,
+        curves=count * (not is_power),
+    )
     return chain.both("svm", x, outputs, params, tables, work)
 
 

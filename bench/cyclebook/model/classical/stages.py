@@ -16,6 +16,8 @@ from cyclebook.text import printable
 
 HALF_ULP = 2.0**-24  # the most by which rounding to a float changes a value, relative to it
 
+CURVE_FLOATS = 28  # operations in an exponential or a logistic function
+
 
 class Work(NamedTuple):
     """What a call does, in the units whose prices differ most from one chip to the next."""
@@ -25,6 +27,11 @@ class Work(NamedTuple):
     doubles: float = 0
     flash_reads: float = 0  # of up to eight bytes of data; in a worst case, of code too
     jumps: float = 0  # in trees that are written out, and so to code that a cache may not hold
+    curves: float = 0  # exponentials and logistic functions, which a core with no FPU computes in integers
+
+    @property
+    def all_floats(self) -> float:
+        return self.floats + CURVE_FLOATS * self.curves
 
     def plus(self, other: "Work", times: float = 1) -> "Work":
         return Work(*(own + times * more for own, more in zip(self, other, strict=True)))
@@ -59,7 +66,7 @@ def priced(
     with np.errstate(over="ignore"):
         fields = {key: float(np.float32(n)) if isinstance(n, float) else int(n) for key, n in params.items()}
     worst = worst or usual  # the wait for a target's answer is bounded by these instructions
-    instructions = round(worst.instructions + 20 * worst.floats + 100 * worst.doubles)
+    instructions = round(worst.instructions + 20 * worst.all_floats + 100 * worst.doubles)
     return PricedCall(kernel, fields, arguments, instructions, usual=usual, worst=worst)
 
 
@@ -152,10 +159,12 @@ class Chain:
         mode: Mode | None = None,
         worst: Work | None = None,
         slow: Work | None = None,
+        always_rests: bool = False,
     ) -> Vector:
         """Adds a stage in float, and its twin in double for a near tie; or in PRECISE mode the twin alone.
 
-        The twin costs `slow`, or else what the stage does with doubles for floats.
+        The twin costs `slow`, or else what the stage does with doubles for floats. Only the twin reads the
+        weights' `rests`, unless `always_rests`.
         """
         mode = self.mode if mode is None else mode
 
@@ -171,10 +180,12 @@ class Chain:
 
             head = {"mode": own, "raw": x.raw, "inputs": x.count, "outputs": outputs}
             arguments = {"input": x, "verdict": verdict, **tables, "output": output}
+            if "rests" in tables and own != Mode.PRECISE and not always_rests:
+                arguments["rests"] = None
             return priced(kernel, {**head, **params}, {k: pick(v) for k, v in arguments.items()}, usual, most)
 
         most = worst or work
-        slow = slow or Work(3 * most.instructions, 0, 3 * most.floats, 3 * most.flash_reads)
+        slow = slow or Work(3 * most.instructions, 0, 3 * most.all_floats, 3 * most.flash_reads)
         fast, precise = row(kernel, outputs + (mode == Mode.BOUNDED)), row(kernel, outputs, np.float64)
         if mode == Mode.PRECISE:
             self.run(
