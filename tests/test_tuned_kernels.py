@@ -71,14 +71,18 @@ def test_chains_overwrite_only_what_they_are_done_with(fast, dtype, optimize, tm
     assert "conv" not in kernels_of(fast, network, [x], tmp_path, H743, optimize=optimize)
 
 
+def steps_sharing(network, x, weights, steps):
+    for _ in range(steps):
+        y = network.scaled(x.shape, 2 * network.reach(x))
+        x = network.operator("FULLY_CONNECTED", [x, weights, None], y, "FullyConnectedOptions")
+    return x
+
+
 def test_unrolled_steps_share_one_copy_of_their_weights(fast, tmp_path):
     network = Network()
     x = network.input((1, 101))
     weights = network.tensor((101, 101), 0.002, data=network.values((101, 101), "int8"))
-    for _ in range(12):
-        y = network.scaled(x.shape, 2 * network.reach(x))
-        x = network.operator("FULLY_CONNECTED", [x, weights, None], y, "FullyConnectedOptions")
-    result = fast.run(network.save(tmp_path / "m.tflite", x), H743)
+    result = fast.run(network.save(tmp_path / "m.tflite", steps_sharing(network, x, weights, 12)), H743)
     assert result.verified == "exact"
     assert result.flash_bytes < 5 * np.prod(weights.shape)
 

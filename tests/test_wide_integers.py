@@ -11,6 +11,7 @@ from drawn import Dice
 from networks import NONE, RELU, RELU6, RELU_N1_TO_1, Network
 from support import H743
 from test_export import STRICT, gcc
+from test_tuned_kernels import kernels_of, steps_sharing
 
 L4R5, U575 = "nucleo_l4r5", "nucleo_u575"
 CORES = [(H743, "zig"), (L4R5, "gcc"), (U575, "zig")]
@@ -124,12 +125,9 @@ def sums(network):
         yield network.operator("BATCH_MATMUL", [a, b], output, "BatchMatMulOptions", adjY=turned)
 
 
-def kernels_of(fast, network, outputs, tmp_path, board, **options):
-    model = network.save(tmp_path / "m.tflite", *outputs)
+def kernels_at_extremes(fast, network, outputs, tmp_path, board, **options):
     samples = [np.stack([network.extreme(x) for _ in range(4)]) for x in network.inputs]
-    result = fast.run(model, board, inputs=samples, **options)
-    assert result.verified == "exact"
-    return [layer.kernel for layer in result.layers]
+    return kernels_of(fast, network, outputs, tmp_path, board, inputs=samples, **options)
 
 
 def int16_layers(network):
@@ -140,7 +138,7 @@ def int16_layers(network):
 @pytest.mark.parametrize(("board", "toolchain"), CORES)
 def test_int16_layers(fast, board, toolchain, tmp_path):
     network = OddScales(CORES.index((board, toolchain)), "int16")
-    kernels = kernels_of(fast, network, int16_layers(network), tmp_path, board, toolchain=toolchain)
+    kernels = kernels_at_extremes(fast, network, int16_layers(network), tmp_path, board, toolchain=toolchain)
     assert [each for each in kernels if not each.endswith("_halves")] == []
 
 
@@ -149,14 +147,17 @@ def test_prelu_and_extremes_on_bytes(fast, board, toolchain, dtype, tmp_path):
     network = OddScales(len(board), dtype)
     outputs = list(arithmetic(network, ["PRELU", "PRELU", "MINIMUM", "MAXIMUM"] * 2))
     assert (
-        kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain).count("binary_halves") >= 7
+        kernels_at_extremes(fast, network, outputs, tmp_path, board, toolchain=toolchain).count(
+            "binary_halves"
+        )
+        >= 7
     )
 
 
 @pytest.mark.parametrize(("board", "toolchain"), CORES)
 def test_int16_convolutions(fast, board, toolchain, tmp_path):
     network = OddScales(CORES.index((board, toolchain)), "int16")
-    assert "conv" not in kernels_of(
+    assert "conv" not in kernels_at_extremes(
         fast, network, list(convolutions(network)), tmp_path, board, toolchain=toolchain
     )
 
@@ -165,17 +166,17 @@ def test_int16_convolutions(fast, board, toolchain, tmp_path):
 def test_prelu_with_a_slope_for_each_channel(fast, board, toolchain, dtype, tmp_path):
     network = OddScales(1, dtype)
     outputs = list(prelus(network))
-    assert kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain).count("lines_dsp") >= 3
+    assert (
+        kernels_at_extremes(fast, network, outputs, tmp_path, board, toolchain=toolchain).count("lines_dsp")
+        >= 3
+    )
 
 
 def test_unrolled_int16_steps_share_one_copy_of_their_weights(fast, tmp_path):
     network = Network(dtype="int16")
     x = network.input((1, 102))
     weights = network.tensor((102, 102), 0.002, 0, "int8", network.values((102, 102), "int8"))
-    for _ in range(8):
-        y = network.scaled(x.shape, 2 * network.reach(x))
-        x = network.operator("FULLY_CONNECTED", [x, weights, None], y, "FullyConnectedOptions")
-    result = fast.run(network.save(tmp_path / "m.tflite", x), L4R5)
+    result = fast.run(network.save(tmp_path / "m.tflite", steps_sharing(network, x, weights, 8)), L4R5)
     assert result.verified == "exact"
     assert result.flash_bytes < 3 * np.prod(weights.shape)
 
@@ -183,7 +184,7 @@ def test_unrolled_int16_steps_share_one_copy_of_their_weights(fast, tmp_path):
 def test_dequantize(fast, tmp_path):
     network = OddScales(0, "int16")
     outputs = [network.dequantize(network.input((1, 77), each)) for each in ("int8", "uint8", "int16")]
-    assert set(kernels_of(fast, network, outputs, tmp_path, L4R5)) == {"dequantize_fpu"}
+    assert set(kernels_at_extremes(fast, network, outputs, tmp_path, L4R5)) == {"dequantize_fpu"}
 
 
 @pytest.mark.parametrize(("board", "toolchain"), [(L4R5, "gcc"), ("nucleo_g0b1", "zig")])
@@ -206,16 +207,16 @@ def test_hard_swish_gives_what_the_floats_do(fast, board, toolchain, tmp_path):
 
 def test_prelu_on_floats(fast, tmp_path):
     network = OddScales(0, "float32")
-    assert set(kernels_of(fast, network, list(arithmetic(network, ["PRELU"] * 5)), tmp_path, U575)) == {
-        "prelu_fpu"
-    }
+    assert set(
+        kernels_at_extremes(fast, network, list(arithmetic(network, ["PRELU"] * 5)), tmp_path, U575)
+    ) == {"prelu_fpu"}
 
 
 @pytest.mark.parametrize(("board", "toolchain", "dtype"), [(L4R5, "zig", "int8"), (H743, "gcc", "int16")])
 def test_integer_gates(fast, board, toolchain, dtype, tmp_path):
     network = OddScales(3, dtype)
     outputs = [network.lstm(network.input((2, 4, 9)), *each) for each in ((13, False, 0.0), (8, True, 0.7))]
-    kernels_of(fast, network, outputs, tmp_path, board, toolchain=toolchain)
+    kernels_at_extremes(fast, network, outputs, tmp_path, board, toolchain=toolchain)
     assert "lstm_halves" in "".join(map(str, cyclebook.export(tmp_path / "m.tflite", board, tmp_path).files))
 
 
@@ -254,7 +255,7 @@ def test_int16_layers_on_parts_of_a_joined_tensor(fast, tmp_path):
         network.mean(b, [1, 2]),
         network.mean(a, [1, 2], op="REDUCE_MAX"),
     )
-    kernels = kernels_of(fast, network, outputs, tmp_path, L4R5)
+    kernels = kernels_at_extremes(fast, network, outputs, tmp_path, L4R5)
     assert "copy" not in kernels
     assert "swish_guessed" in kernels
     assert sum(each.endswith("_halves") for each in filter(None, kernels)) >= 9
